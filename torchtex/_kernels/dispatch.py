@@ -1,0 +1,52 @@
+"""Joins a primitive's reference and kernels into one PyTorch operator."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+Function = TypeVar("Function", bound=Callable[..., Tensor])
+
+# Not `custom_op`: its first call imports the compiler, which takes a second.
+_library = torch.library.Library("torchtex", "FRAGMENT")
+
+
+def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor]) -> Function:
+    """Register `torch.ops.torchtex.<name>` with the signature of `reference`. It has no gradient.
+
+    The kernels are the functions called `name` in the `_cpu` and `_cuda` modules beside the reference's.
+    They take the operator's arguments, then fill a last one, made by `empty_result(*arguments)`.
+    A kernel that returns `NotImplemented` hands the call to the reference.
+    """
+
+    @cache
+    def load(backend: str) -> Callable[..., Any]:
+        return getattr(import_module(f"{reference.__module__}_{backend}"), name)
+
+    def run_reference(*arguments: Any) -> Tensor:
+        with torch.autocast(arguments[0].device.type, enabled=False):
+            return reference(*arguments).contiguous()
+
+    def run_kernel(backend: str, *arguments: Any) -> Tensor:
+        result = empty_result(*arguments)
+        plain = [a.detach().contiguous() if isinstance(a, Tensor) else a for a in arguments]
+        if result.numel() and load(backend)(*plain, result) is NotImplemented:
+            return run_reference(*plain)
+        return result
+
+    def run_cuda(*arguments: Any) -> Tensor:
+        with torch.cuda.device(arguments[0].device):  # Triton launches on the current device
+            return run_kernel("cuda", *arguments)
+
+    _library.define(name + torch.library.infer_schema(reference, mutates_args=()))
+    _library.impl(name, run_reference, "CompositeExplicitAutograd")
+    if find_spec(f"{reference.__module__}_cpu"):
+        _library.impl(name, lambda *arguments: run_kernel("cpu", *arguments), "CPU")
+    if find_spec(f"{reference.__module__}_cuda") and find_spec("triton"):
+        _library.impl(name, run_cuda, "CUDA")
+    torch.library.register_fake(f"torchtex::{name}", empty_result, lib=_library)
+    return cast(Function, getattr(torch.ops.torchtex, name).default)

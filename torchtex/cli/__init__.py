@@ -1,0 +1,42 @@
+"""The command line. Each command is a module with a docstring, `add_arguments` and `run`.
+
+Commands import PyTorch inside `run`, so that `--help` answers at once.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+COMMANDS: tuple[str, ...] = ()
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+def report(error: BaseException) -> None:
+    """Print an error as one line."""
+    named = isinstance(error, OSError) and error.filename is not None
+    message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[attr-defined]
+    print("torchtex: error:", " ".join(message.splitlines()) or type(error).__name__, file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser(prog="torchtex", description="Describe texture, and segment images by it.")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    try:
+        return arguments.run(arguments) or 0
+    except (ValueError, TypeError, OSError, RuntimeError, MemoryError) as error:
+        report(error)
+        return 1
+    except KeyboardInterrupt:
+        return 130

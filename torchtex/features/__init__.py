@@ -1,0 +1,1 @@
+"""Image to vectors or codes: one file per descriptor."""

@@ -1,0 +1,1 @@
+"""Codes to window statistics and distances."""

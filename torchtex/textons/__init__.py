@@ -1,0 +1,1 @@
+"""Vectors to codes: k-means, mixtures, PCA and the dictionary."""
