@@ -1,0 +1,19 @@
+"""The minimum cut. This is the only module that uses PyMaxflow, which is GPL and loads on first use."""
+
+import numpy as np
+
+
+def minimum_cut(gains: np.ndarray, tails: np.ndarray, heads: np.ndarray, capacities: np.ndarray) -> np.ndarray:
+    """The boolean mask of the nodes whose `gains`, less the `capacities` of the edges that leave them, sum highest.
+
+    Edges are undirected. All values must be finite and no capacity negative, or the solver may hang.
+    """
+    import maxflow
+
+    graph = maxflow.GraphFloat(len(gains), len(tails))
+    nodes = graph.add_nodes(len(gains))
+    if len(tails):
+        graph.add_edges(tails, heads, capacities, capacities)
+    graph.add_grid_tedges(nodes, np.zeros_like(gains), gains)
+    graph.maxflow()
+    return graph.get_grid_segments(nodes)
