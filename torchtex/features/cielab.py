@@ -1,0 +1,42 @@
+"""Smoothed perceptual colour (Haddad, 2007, section 6.1)."""
+
+import torch
+from torch import Tensor
+
+from torchtex._checks import check_images, check_positive
+from torchtex.features.descriptor import Descriptor, at_least_single, check_unit_range, in_strips
+from torchtex.features.filtering import gaussian_blur, gaussian_radius
+
+
+def smoothed_cielab(batch: Tensor, sigma: float = 1.0) -> Tensor:
+    """sRGB or grey images in [0, 1] to L*, a*, b* `(B, 3, H, W)`, blurred by `sigma`. L* is 0 to 100."""
+    check_images(batch)
+    if batch.shape[1] not in (1, 3):
+        raise ValueError(f"batch must have 1 or 3 channels, got {batch.shape[1]} in {tuple(batch.shape)}")
+    check_unit_range(batch, "CIELAB needs sRGB on that scale, so divide by the white level")
+    return gaussian_blur(in_strips(_to_lab, batch, 0), sigma).to(batch.dtype)
+
+
+def _to_lab(batch: Tensor) -> Tensor:
+    from kornia.color import rgb_to_lab  # slow to import
+
+    rgb = at_least_single(batch).expand(-1, 3, -1, -1)
+    # kornia multiplies by a matrix, which autocast or TF32 would round.
+    with torch.autocast(batch.device.type, enabled=False):
+        return rgb_to_lab(rgb.double() if rgb.is_cuda else rgb).to(rgb.dtype)
+
+
+class CIELAB(Descriptor):
+    """Colour in which distance follows perceived difference, blurred by `sigma` (0 for none)."""
+
+    colour = True
+
+    def __init__(self, sigma: float = 1.0) -> None:
+        super().__init__()
+        if sigma != 0:
+            check_positive(sigma, "sigma")
+        self.sigma = sigma
+        self.radius = gaussian_radius(sigma)
+
+    def describe(self, batch: Tensor) -> Tensor:
+        return smoothed_cielab(batch, self.sigma)
