@@ -1,0 +1,9 @@
+from .folders import ImageMaskFolder as ImageMaskFolder
+from .layouts import LAYOUTS as LAYOUTS
+from .layouts import make_layout as make_layout
+from .maker import make_mosaic as make_mosaic
+from .maker import make_mosaics as make_mosaics
+from .maker import quarter_mosaics as quarter_mosaics
+from .mosaics import Mosaic as Mosaic
+from .mosaics import MosaicFolder as MosaicFolder
+from .mosaics import save_mosaics as save_mosaics

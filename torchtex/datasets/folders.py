@@ -1,0 +1,50 @@
+"""Images with masks or several truths, paired by name."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from torchtex.files.folders import pair_by_stem
+from torchtex.files.images import read_image, read_mask
+
+Folder = str | os.PathLike[str]
+Transforms = Callable[[Tensor, Any], tuple[Any, Any]]
+
+
+class ImageMaskFolder(Dataset):
+    """Items are `(image, mask)`: float `(C, H, W)` and int64 `(H, W)`, with `ignore` turned into -1.
+
+    `transforms(image, mask)` returns the pair to use instead. `files` lists the pairs of paths.
+    """
+
+    def __init__(
+        self,
+        images: Folder,
+        masks: Folder,
+        *,
+        ignore: int | None = None,
+        transforms: Transforms | None = None,
+    ) -> None:
+        self.files = pair_by_stem(Path(images), Path(masks))
+        self.ignore, self.transforms = ignore, transforms
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        image_path, mask_path = self.files[index]
+        image, mask = read_image(image_path), read_mask(mask_path)
+        check_same_size(image_path, image, mask_path, mask)
+        if self.ignore is not None:
+            mask = mask.masked_fill(mask == self.ignore, -1)
+        return self.transforms(image, mask) if self.transforms else (image, mask)
+
+
+def check_same_size(first_path: Path, first: Tensor, second_path: Path, second: Tensor) -> None:
+    if first.shape[-2:] != second.shape[-2:]:
+        sizes = ["{} x {}".format(*tensor.shape[-2:]) for tensor in (first, second)]
+        raise ValueError(f"{first_path} is {sizes[0]} (rows x columns) but {second_path} is {sizes[1]}")
