@@ -1,9 +1,9 @@
 """Compiles Numba kernels and spreads them over the threads that PyTorch is allowed."""
 
+import ctypes
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import numba
@@ -12,7 +12,13 @@ import torch
 # NaN and infinity keep their meaning; sums may be reordered, so that they vectorise.
 _FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
 # Operations under which waking another thread costs more than it saves.
-_WORTH_A_THREAD = 500_000
+_WORTH_A_THREAD = 200_000
+
+# PyTorch's OpenMP threads spin for a while after each operation, which halves the speed of any other pool.
+# So kernels run on those threads, where the build has them and no fork has left them behind.
+_openmp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+_Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_PROCESS = os.getpid()
 
 
 def jit(function: Callable[..., Any], *, fastmath: bool = True) -> Any:
@@ -28,12 +34,6 @@ def strict_jit(function: Callable[..., Any]) -> Any:
     return jit(function, fastmath=False)
 
 
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool per process: threads do not survive a fork. Numba's own pool kills forked workers."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="torchtex")
-
-
 def run_parallel(kernel: Callable[..., Any], count: int, *arguments: Any, item_cost: int) -> None:
     """Call `kernel(*arguments, start, stop)` over ranges that cover `range(count)`.
 
@@ -46,13 +46,19 @@ def run_parallel(kernel: Callable[..., Any], count: int, *arguments: Any, item_c
     # A few pieces a thread, claimed as they go, so that a thread that starts late holds nobody up.
     pieces = min(count, 4 * threads)
     ranges = iter([(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)])
+    errors: list[BaseException] = []
 
-    def work() -> None:
-        for start, stop in ranges:
-            kernel(*arguments, start, stop)
+    def work(_: object) -> None:
+        try:
+            for start, stop in ranges:
+                kernel(*arguments, start, stop)
+        except BaseException as error:  # ctypes would swallow it
+            errors.append(error)
 
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
-    work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    if _openmp_parallel and os.getpid() == _PROCESS:
+        _openmp_parallel(_Callback(work), None, torch.get_num_threads(), 0)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            pool.map(work, range(threads))
+    if errors:
+        raise errors[0]

@@ -1,0 +1,278 @@
+"""Window statistics in Numba. Sums slide down the columns and along the rows, so the window's size is free."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchtex._kernels.cpu import jit, run_parallel
+from torchtex._kernels.simd import load, splat, store, totals
+
+LANES, PAIR = 8, 16
+RUN = 32  # pixels whose histograms exist at once
+# Sliding sums restart at each tile, so their rounding depends on neither the threads nor the batch.
+TILE_ROWS, TILE_COLUMNS = 64, 512
+EMPTY_BIN = 1e-9  # keeps 0 / 0 out of χ², and products of two denominators far from underflow
+
+
+def window_mean(values: Tensor, window: int, transposed: bool, means: Tensor) -> Any:
+    if values.dtype != torch.float32:
+        return NotImplemented
+    height, width = values.shape[-2:]
+    planes, results = (tensor.numpy().reshape(-1, height, width) for tensor in (values, means))
+    finite = np.ones(1, np.bool_)
+    bands = len(planes) * -(-height // TILE_ROWS)
+    run_parallel(_mean, bands, planes, window, transposed, results, finite, item_cost=4 * TILE_ROWS * width)
+    # A sliding sum cannot shed a NaN when its window moves on.
+    return None if finite[0] else NotImplemented
+
+
+def window_histogram(codes: Tensor, bins: int, window: int, histograms: Tensor) -> None:
+    images, height, width = codes.shape
+    rows = images * height
+    run_parallel(_histogram, rows, codes.numpy(), window, histograms.numpy(), item_cost=4 * bins * width)
+
+
+def window_score(codes: Tensor, models: Tensor, window: int, embedding: Tensor | None, scores: Tensor) -> Any:
+    if models.dtype != torch.float32:
+        return NotImplemented
+    depth = -(-models.shape[2] // PAIR) * PAIR
+    padded = np.zeros((*models.shape[:2], depth), np.float32)
+    padded[..., : models.shape[2]] = models.numpy()
+    table = np.zeros((0 if embedding is None else len(embedding), depth), np.float32)
+    if embedding is None:
+        padded[padded < EMPTY_BIN] = 0
+    else:
+        table[:, : models.shape[2]] = embedding.numpy()
+    images, height, width = codes.shape
+    run_parallel(
+        _score,
+        images * -(-height // TILE_ROWS) * -(-width // TILE_COLUMNS),
+        codes.numpy(),
+        padded,
+        window,
+        table,
+        scores.numpy(),
+        item_cost=min(height, TILE_ROWS) * min(width, TILE_COLUMNS) * padded.size // 2,
+    )
+
+
+@jit
+def _shares(length: int, window: int) -> np.ndarray:
+    """One over the pixels inside each position's window, along one axis."""
+    shares = np.empty(length, np.float32)
+    for i in range(length):
+        shares[i] = 1 / (min(i + (window - 1) // 2, length - 1) - max(i - window // 2, 0) + 1)
+    return shares
+
+
+@jit
+def _mean(
+    planes: np.ndarray,
+    window: int,
+    transposed: bool,
+    means: np.ndarray,
+    finite: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    _, height, width = planes.shape
+    before, after = ((window - 1) // 2, window // 2) if transposed else (window // 2, (window - 1) // 2)
+    left, right = min(before, width), min(after, width)
+    row_in, column_in = np.ones(height, np.float32), np.ones(width, np.float32)
+    row_out, column_out = _shares(height, window), _shares(width, window)
+    if transposed:
+        row_in, column_in, row_out, column_out = row_out, column_out, row_in, column_in
+    bands = -(-height // TILE_ROWS)
+    columns, running = np.empty(width), np.zeros(left + 1 + width + right)
+    for item in range(start, stop):
+        plane, top = planes[item // bands], item % bands * TILE_ROWS
+        columns[:] = 0
+        first = max(top - before, 0)
+        for y in range(first, min(top + after, height)):
+            _add_scaled(columns, plane[y], row_in[y])
+        for y in range(top, min(top + TILE_ROWS, height)):
+            if y + after < height:
+                _add_scaled(columns, plane[y + after], row_in[y + after])
+            so_far, lead = 0.0, running[left + 1 :]
+            for x in range(width):
+                so_far += columns[x] * column_in[x]
+                lead[x] = so_far
+            lead[width:] = so_far
+            if not np.isfinite(so_far):
+                finite[0] = False
+            result, lead, share = means[item // bands, y], lead[right:], row_out[y]
+            for x in range(width):
+                result[x] = np.float32(lead[x] - running[x]) * (share * column_out[x])
+            if y - before >= 0:
+                _add_scaled(columns, plane[y - before], -row_in[y - before])
+
+
+@jit
+def _add_scaled(sums: np.ndarray, row: np.ndarray, scale: float) -> None:
+    for x in range(len(row)):
+        sums[x] += np.float64(row[x]) * scale
+
+
+@jit
+def _histogram(codes: np.ndarray, window: int, histograms: np.ndarray, start: int, stop: int) -> None:
+    _, bins, height, width = histograms.shape
+    before, after = window // 2, (window - 1) // 2
+    row_shares, column_shares = _shares(height, window), _shares(width, window)
+    # How much each bin's count changes from one pixel of the row to the next.
+    steps, counts = np.zeros((bins, width + 1), np.int32), np.empty(width, np.int32)
+    for item in range(start, stop):
+        image, y = item // height, item % height
+        if item == start or y == 0:
+            steps[:] = 0
+            for row in range(max(y - before, 0), min(y + after, height)):
+                _add_steps(steps, codes[image, row], window, 1)
+        if y + after < height:
+            _add_steps(steps, codes[image, y + after], window, 1)
+        for k in range(bins):
+            count, result, share = 0, histograms[image, k, y], row_shares[y]
+            for x in range(width):
+                count += steps[k, x]
+                counts[x] = count
+            for x in range(width):
+                result[x] = np.float32(counts[x]) * (share * column_shares[x])
+        if y - before >= 0:
+            _add_steps(steps, codes[image, y - before], window, -1)
+
+
+@jit
+def _add_steps(steps: np.ndarray, row: np.ndarray, window: int, sign: int) -> None:
+    for x in range(len(row)):
+        if 0 <= row[x] < len(steps):
+            steps[row[x], max(x - (window - 1) // 2, 0)] += sign
+            steps[row[x], min(x + window // 2 + 1, len(row))] -= sign
+
+
+@jit
+def _score(
+    codes: np.ndarray,
+    models: np.ndarray,
+    window: int,
+    table: np.ndarray,
+    scores: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    _, height, width = codes.shape
+    classes, choices, depth = models.shape
+    before, after = window // 2, (window - 1) // 2
+    row_shares, column_shares = _shares(height, window), _shares(width, window)
+    # χ² = (1 - 3 Σm) / 2 + 2 Σ m² / (h + m), which leaves one term a bin that depends on the window.
+    squares, floors, offsets = np.empty_like(models), np.empty_like(models), np.full((classes, choices), 0.5)
+    for c, m, d in np.ndindex(models.shape):
+        squares[c, m, d], floors[c, m, d] = 2 * models[c, m, d] ** 2, max(models[c, m, d], EMPTY_BIN)
+        offsets[c, m] -= 1.5 * models[c, m, d]
+    across, down = -(-width // TILE_COLUMNS), -(-height // TILE_ROWS)
+    columns = np.empty((min(TILE_COLUMNS + window, width) + 1, depth), np.float32)
+    sums, means = np.empty(depth, np.float32), np.zeros((RUN, depth), np.float32)
+    distances, least = np.zeros(RUN, np.float32), np.empty(RUN, np.float32)
+    nothing = len(columns) - 1  # a column that stays zero, for those outside the image
+
+    for item in range(start, stop):
+        image, top, left = (
+            item // (across * down),
+            item // across % down * TILE_ROWS,
+            item % across * TILE_COLUMNS,
+        )
+        right = min(left + TILE_COLUMNS, width)
+        first, last = max(left - before, 0), min(right + after, width)
+        columns[:] = 0
+        for y in range(max(top - before, 0), min(top + after, height)):
+            _add_codes(columns, codes[image, y, first:last], table, 1)
+        for y in range(top, min(top + TILE_ROWS, height)):
+            if y + after < height:
+                _add_codes(columns, codes[image, y + after, first:last], table, 1)
+            sums[:] = 0
+            for x in range(min(left + after, width) - first):
+                for d in range(0, depth, LANES):
+                    store(sums, d, load(sums, d, LANES) + load(columns, x * depth + d, LANES))
+            for run in range(left, right, RUN):
+                count = min(RUN, right - run)
+                for x in range(run, run + count):
+                    entering = (x + after - first if x + after < width else nothing) * depth
+                    leaving = (x - before - first if x - before >= 0 else nothing) * depth
+                    share = splat(row_shares[y] * column_shares[np.uintp(x)], PAIR)
+                    for d in range(0, depth, PAIR):
+                        inside = load(sums, d, PAIR) + load(columns, entering + d, PAIR)
+                        store(means, (x - run) * depth + d, inside * share)
+                        store(sums, d, inside - load(columns, leaving + d, PAIR))
+                for c in range(classes):
+                    least[:] = np.inf
+                    for m in range(choices):
+                        at, offset = (c * choices + m) * depth, np.float32(0 if len(table) else offsets[c, m])
+                        if len(table):
+                            _squared_distances(means, count, models, at, distances)
+                        else:
+                            _ratios(means, count, squares, floors, at, distances)
+                        for i in range(RUN):
+                            least[i] = min(least[i], max(distances[i] + offset, np.float32(0)))
+                    for i in range(count):
+                        scores[image, c, y, np.uintp(run + i)] = np.sqrt(least[i]) if len(table) else least[i]
+            if y - before >= 0:
+                _add_codes(columns, codes[image, y - before, first:last], table, -1)
+
+
+@jit
+def _add_codes(columns: np.ndarray, row: np.ndarray, table: np.ndarray, sign: int) -> None:
+    depth, scale = columns.shape[1], splat(sign, LANES)
+    for x in range(len(row)):
+        if not 0 <= row[x] < (len(table) or depth):
+            continue
+        if len(table):
+            for d in range(0, depth, LANES):
+                change = scale * load(table, row[x] * depth + d, LANES)
+                store(columns, x * depth + d, load(columns, x * depth + d, LANES) + change)
+        else:
+            columns[x, row[x]] += np.float32(sign)
+
+
+@jit
+def _ratios(
+    histograms: np.ndarray, count: int, squares: np.ndarray, floors: np.ndarray, at: int, results: np.ndarray
+) -> None:
+    """Σ squares / (histogram + floors), for four histograms at a time."""
+    depth = histograms.shape[1]
+    for i in range(0, count, 4):
+        a = b = c = e = splat(0, LANES)
+        for d in range(0, depth, PAIR):
+            above = load(squares, at + d, LANES), load(squares, at + d + LANES, LANES)
+            below = load(floors, at + d, LANES), load(floors, at + d + LANES, LANES)
+            a += _two_ratios(histograms, i * depth + d, above, below)
+            b += _two_ratios(histograms, (i + 1) * depth + d, above, below)
+            c += _two_ratios(histograms, (i + 2) * depth + d, above, below)
+            e += _two_ratios(histograms, (i + 3) * depth + d, above, below)
+        store(results, i, totals(a, b, c, e))
+
+
+@jit
+def _two_ratios(histograms: np.ndarray, at: int, above: Any, below: Any) -> Any:
+    """Division is the slow step, so two fractions share one."""
+    first, second = load(histograms, at, LANES) + below[0], load(histograms, at + LANES, LANES) + below[1]
+    return (above[0] * second + above[1] * first) / (first * second)
+
+
+@jit
+def _squared_distances(
+    means: np.ndarray, count: int, models: np.ndarray, at: int, results: np.ndarray
+) -> None:
+    depth = means.shape[1]
+    for i in range(0, count, 4):
+        a = b = c = e = splat(0, LANES)
+        for d in range(0, depth, LANES):
+            model = load(models, at + d, LANES)
+            a += _square(load(means, i * depth + d, LANES) - model)
+            b += _square(load(means, (i + 1) * depth + d, LANES) - model)
+            c += _square(load(means, (i + 2) * depth + d, LANES) - model)
+            e += _square(load(means, (i + 3) * depth + d, LANES) - model)
+        store(results, i, totals(a, b, c, e))
+
+
+@jit
+def _square(vector: Any) -> Any:
+    return vector * vector
