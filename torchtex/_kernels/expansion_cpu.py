@@ -1,185 +1,240 @@
-"""Numba loops that choose the pixels of an expansion move and build its graph."""
+"""Numba loops for α-expansion: they choose the pixels worth a move, and build its graph.
 
-from typing import NamedTuple
+Pixels are int32 flat indices. A pixel's gain is the fall in its cost if it takes the label α. It is free while
+the move may still switch it. Comparisons are written so that a NaN gain (infinity less infinity) fails them.
+"""
 
+from typing import Any, NamedTuple
+
+import numba
 import numpy as np
 
 from .cpu import strict_jit
 
-_TIE = 2.0**-36
-_TINY = 1e-300
+_SCAN = 32  # pixels tested at once for a seed
+_index: Any = np.uintp  # unsigned indices spare Numba's test for negative ones
+_inline: Any = numba.njit(inline="always")
 
 
 class Grid(NamedTuple):
+    """One image's problem and its current labels, over N pixels."""
+
     costs: np.ndarray  # (C, N)
-    weights: np.ndarray  # (K, N)
-    offsets: np.ndarray  # (K,)
-    links: np.ndarray  # (N,) bit k: the neighbour at +offsets[k] exists; bit 4 + k: the one at -offsets[k]
+    weights: np.ndarray | None  # (2 or 4, N) in units; None if every edge weighs one unit
+    unit: float
+    reach: float  # no pixel's edges weigh more than this together
+    margin: float  # the least gain of a seed
+    tie: float  # added to a cost once per label index
+    offsets: tuple[int, ...]  # to the four forward neighbours, then to the four backward ones
+    links: np.ndarray  # (N,) bit k is set if the edge along offsets[k] exists
     labels: np.ndarray  # (N,)
-    bar: np.ndarray  # (N,)
-    free: np.ndarray  # (N,)
-    nodes: np.ndarray  # (N,)
-    share: float
+    bars: np.ndarray  # (N,) the cost of the pixel's label, less the margin
+    free: np.ndarray  # (N,) all zero between calls
+    scratch: np.ndarray  # (N + 1,)
 
 
 @strict_jit
-def pool_costs(costs, lowest, scale, cap, pooled):
+def pool_costs(
+    costs: np.ndarray, lowest: np.ndarray, scale: float, cap: float, pooled: np.ndarray, start: int, stop: int
+) -> None:
+    """Sum min((costs - lowest) / scale, cap) over 2 x 2 blocks, for a range of the pooled rows."""
     classes, height, width = costs.shape
-    row = np.zeros(width + 1, costs.dtype)
-    for y in range(0, height, 2):
-        below = min(y + 1, height - 1)
-        for c in range(classes):
-            a, b, la, lb = costs[c, y], costs[c, below], lowest[y], lowest[below]
-            for x in range(width):
-                row[x] = min((a[x] - la[x]) / scale, cap)
-            if below > y:
+    sums = np.empty(width + 1, costs.dtype)
+    for row in range(start, stop):
+        for label in range(classes):
+            sums[:] = 0
+            for y in range(2 * row, min(2 * row + 2, height)):
+                cost, low = costs[label, y], lowest[y]
                 for x in range(width):
-                    row[x] += min((b[x] - lb[x]) / scale, cap)
-            out = pooled[c, y // 2]
+                    sums[x] += min((cost[x] - low[x]) / scale, cap)
+            out = pooled[label, row]
             for x in range(len(out)):
-                out[x] = row[2 * x] + row[2 * x + 1]
+                out[x] = sums[2 * x] + sums[2 * x + 1]
 
 
 @strict_jit
-def prepare(grid, strength):
-    costs, _, offsets, links, labels, bar, free, _, _ = grid
-    size = len(labels)
-    for p in range(size):
-        bar[p] = costs[labels[p], p] - strength[p]
-    edge = np.zeros(size, np.uint8)
-    for k in range(len(offsets)):
-        o = offsets[k]
-        if o <= 0 or o >= size:
-            continue
-        a, b, l, ea, eb = labels[: size - o], labels[o:], links[: size - o], edge[: size - o], edge[o:]
-        bit = np.uint8(1 << k)
-        for p in range(size - o):
-            ea[p] |= (a[p] != b[p]) & (l[p] & bit != 0)
-        for p in range(size - o):
-            eb[p] |= (a[p] != b[p]) & (l[p] & bit != 0)
-    return edge
+def set_bars(grid: Grid) -> None:
+    costs, labels, bars = grid.costs, grid.labels, grid.bars
+    for p in range(len(labels)):
+        bars[p] = costs[_index(labels[p]), p] - grid.margin
 
 
 @strict_jit
-def find_seeds(grid, alpha, out):
-    cost, bar = grid.costs[alpha], grid.bar
-    count = 0
-    for start in range(0, len(bar), 32):
-        a, b = cost[start : start + 32], bar[start : start + 32]
-        found = 0
-        for i in range(len(a)):
-            found |= a[i] < b[i]
-        if found:
-            for i in range(len(a)):
-                out[count] = start + i
-                count += a[i] < b[i]
-    return count
-
-
-@strict_jit
-def settle(grid, alpha, pixels, count, switched, done):
-    costs, weights, offsets, links, labels, bar, free, _, _ = grid
-    for i in range(count):
-        free[pixels[i]] = 1
-    while count:
-        kept = 0
-        for i in range(count):
-            p = pixels[i]
-            label = labels[p]
-            total = least = most = 0.0
-            for k in range(len(offsets)):
-                for side in range(2):
-                    if links[p] >> (k + 4 * side) & 1:
-                        q = p - offsets[k] if side else p + offsets[k]
-                        w = np.float64(weights[k, q if side else p])
-                        now = np.int32(labels[q] == alpha) - np.int32(labels[q] == label)
-                        total += w
-                        least += w * now
-                        most += w * (1 if free[q] else now)
-            gain = np.float64(costs[label, p]) - costs[alpha, p] + (total * _TIE + _TINY) * (label - alpha)
-            if gain + least > 0:
-                bar[p] = costs[alpha, p] - grid.share * total
-                labels[p] = alpha
-                free[p] = 0
-                switched[done] = p
-                done += 1
-            else:
-                stays = gain + most > 0
-                free[p] = stays
-                pixels[kept] = p
-                kept += stays
-        settled, count = count - kept, kept
-        if settled * 16 <= count:
-            break
-        pixels[:count] = pixels[:count][::-1].copy()
-    return count, done
-
-
-@strict_jit
-def grow(grid, alpha, pixels, count, origins, rings, seed_rings):
-    _, _, offsets, links, labels, _, free, _, _ = grid
-    begin = 0
-    if seed_rings == 0:
-        begin = count
-    for ring in range(rings):
-        end = count
-        for i in range(begin - (len(origins) if ring == 0 else 0), end):
-            p = pixels[i] if i >= begin else origins[begin - 1 - i]
-            for k in range(len(offsets)):
-                for side in range(2):
-                    if links[p] >> (k + 4 * side) & 1:
-                        q = p - offsets[k] if side else p + offsets[k]
-                        if labels[q] != alpha and not free[q]:
-                            free[q] = 1
-                            pixels[count] = q
-                            count += 1
-        begin = end
-    return count
-
-
-@strict_jit
-def touching(grid, alpha, changed):
-    costs, _, offsets, links, labels, bar, _, _, _ = grid
-    keep = np.zeros(len(changed), np.bool_)
-    for i, p in enumerate(changed):
-        near = labels[p] == alpha or costs[alpha, p] < bar[p]
-        for k in range(len(offsets)):
-            for side in range(2):
-                if links[p] >> (k + 4 * side) & 1:
-                    near |= labels[p - offsets[k] if side else p + offsets[k]] == alpha
-        keep[i] = near
-    return changed[keep]
-
-
-@strict_jit
-def build(grid, alpha, pixels):
-    costs, weights, offsets, links, labels, _, free, nodes, _ = grid
-    for i, p in enumerate(pixels):
-        nodes[p] = i
-        free[p] = 1
-    gains = np.empty(len(pixels))
-    most = len(pixels) * len(offsets)
-    tails, heads, capacities = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most)
-    edges = 0
-    for i, p in enumerate(pixels):
-        label = labels[p]
-        total = gain = 0.0
-        for k in range(len(offsets)):
-            for side in range(2):
-                if links[p] >> (k + 4 * side) & 1:
-                    q = p - offsets[k] if side else p + offsets[k]
-                    w = np.float64(weights[k, q if side else p])
-                    total += w
-                    if not free[q]:
-                        gain += w * (np.int32(labels[q] == alpha) - np.int32(labels[q] == label))
-                        continue
-                    if labels[q] != label:
-                        w /= 2
-                        gain += w
-                    if not side:
-                        tails[edges], heads[edges], capacities[edges] = i, nodes[q], w
-                        edges += 1
-        gains[i] = np.float64(costs[label, p]) - costs[alpha, p] + (total * _TIE + _TINY) * (label - alpha) + gain
+def relabel(grid: Grid, pixels: np.ndarray, alpha: int) -> None:
     for p in pixels:
-        free[p] = 0
-    return gains, tails[:edges], heads[:edges], capacities[:edges]
+        grid.labels[p], grid.bars[p] = alpha, grid.costs[alpha, p] - grid.margin
+
+
+@strict_jit
+def on_border(grid: Grid) -> np.ndarray:
+    """A mask of the pixels that have a neighbour of another label."""
+    size = len(grid.labels)
+    border = np.zeros(size, np.bool_)
+    for k, offset in enumerate(grid.offsets):
+        first, last = max(-offset, 0), min(size - offset, size)
+        here, there = grid.labels[first:], grid.labels[first + offset :]
+        links, out, bit = grid.links[first:], border[first:], np.uint8(1 << k)
+        for p in range(last - first):
+            out[p] |= (here[p] != there[p]) & (links[p] & bit != 0)
+    return border
+
+
+@strict_jit
+def seeds(grid: Grid, alpha: int) -> np.ndarray:
+    """The pixels that gain at least the margin."""
+    costs, bars, labels, out = grid.costs[alpha], grid.bars, grid.labels, grid.scratch
+    count = 0
+    for first in range(0, len(labels), _SCAN):
+        length = min(_SCAN, len(labels) - first)
+        found = 0
+        for i in range(length):
+            found |= costs[_index(first + i)] <= bars[_index(first + i)]
+        for i in range(length if found else 0):
+            p = _index(first + i)
+            out[_index(count)] = p
+            count += (costs[p] <= bars[p]) & (labels[p] != alpha)
+    return out[:count].copy()
+
+
+@strict_jit
+def relevant(grid: Grid, pixels: np.ndarray, alpha: int) -> np.ndarray:
+    """Those of `pixels` that are seeds, have the label α or touch it."""
+    offsets, links, labels = grid.offsets, grid.links, grid.labels
+    kept, count = np.empty_like(pixels), 0
+    for pixel in pixels:
+        p = _index(pixel)
+        near = (labels[p] == alpha) | (grid.costs[alpha, p] <= grid.bars[p])
+        for k in range(8):
+            if links[p] >> k & 1:
+                near |= labels[_index(pixel + offsets[k])] == alpha
+        kept[count] = pixel
+        count += near
+    return kept[:count]
+
+
+@strict_jit
+def surround(grid: Grid, origins: np.ndarray, alpha: int, rings: int) -> np.ndarray:
+    """The pixels within `rings` edges of `origins`, once each, but for those that have α or never could."""
+    costs, offsets, links, labels = grid.costs, grid.offsets, grid.links, grid.labels
+    free, out = grid.free, grid.scratch
+    count = 0
+    for pixel in origins:
+        count = _collect(labels, free, out, count, _index(pixel), alpha)
+    for _ in range(rings):
+        first = count
+        for pixel in origins:
+            link = links[_index(pixel)]
+            for k in range(8):
+                if link >> k & 1:
+                    count = _collect(labels, free, out, count, _index(pixel + offsets[k]), alpha)
+        ring, count = out[first:count], first
+        for pixel in ring:
+            p = _index(pixel)
+            hopeful = costs[alpha, p] - costs[_index(labels[p]), p] <= grid.reach
+            free[p], out[_index(count)] = hopeful, pixel
+            count += hopeful
+        origins = out[first:count]
+    _mark(free, out[:count], 0)
+    return out[:count].copy()
+
+
+@strict_jit
+def settle(grid: Grid, pixels: np.ndarray, alpha: int) -> tuple[np.ndarray, np.ndarray]:
+    """Decide what needs no cut, leaving the best move over `pixels` as it is. Overwrites `pixels`.
+
+    A pixel switches if that pays with no help, and stays if it would not pay even with every free neighbour.
+    Returns the undecided pixels, whose gains are therefore finite, and those switched.
+    """
+    costs, weights, unit, _, margin, tie, offsets, links, labels, bars, free, switched = grid
+    _mark(free, pixels, 1)
+    count = 0
+    while True:
+        kept = 0
+        for pixel in pixels:
+            p = _index(pixel)
+            gain = _gain(costs, labels, tie, p, alpha)
+            alone, together = _pulls(weights, offsets, links, labels, free, p, alpha)
+            if gain + unit * alone > 0:
+                labels[p], bars[p], free[p], switched[count] = alpha, costs[alpha, p] - margin, 0, pixel
+                count += 1
+            else:
+                hopeful = gain + unit * together > 0
+                free[p], pixels[_index(kept)] = hopeful, pixel
+                kept += hopeful
+        # Sweeps go to and fro, so that decisions spread both ways, until a sweep saves less than it takes.
+        decided, pixels = len(pixels) - kept, pixels[:kept][::-1].copy()
+        if 16 * decided <= kept:
+            _mark(free, pixels, 0)
+            return pixels, switched[:count].copy()
+
+
+@strict_jit
+def graph(grid: Grid, pixels: np.ndarray, alpha: int) -> tuple[np.ndarray, ...]:
+    """The gains, tails, heads and capacities of the move over `pixels`, with all others fixed.
+
+    An edge between two labels saves its weight if both ends switch. That is half to each end, less half if
+    they part, so no auxiliary node is needed (Kolmogorov and Zabih, 2004).
+    """
+    costs, weights, unit, _, _, tie, offsets, links, labels, _, free, nodes = grid
+    for node, pixel in enumerate(pixels):
+        nodes[pixel], free[pixel] = node, 1
+    gains, capacities = np.empty(len(pixels)), np.empty(4 * len(pixels))
+    tails, heads = np.empty(len(capacities), np.uint32), np.empty(len(capacities), np.uint32)
+    count = 0
+    for node, pixel in enumerate(pixels):
+        p = _index(pixel)
+        alone, together = _pulls(weights, offsets, links, labels, free, p, alpha)
+        gains[node] = _gain(costs, labels, tie, p, alpha) + unit * (alone + together) / 2
+        for k in range(4):
+            if links[p] >> k & 1:
+                q = _index(pixel + offsets[k])
+                tails[count], heads[count] = node, nodes[q]
+                capacities[count] = unit * _weight(weights, k, p, q) * (1 if labels[q] == labels[p] else 0.5)
+                count += free[q]
+    _mark(free, pixels, 0)
+    return gains, tails[:count], heads[:count], capacities[:count]
+
+
+@_inline
+def _gain(costs: np.ndarray, labels: np.ndarray, tie: float, p: int, alpha: int) -> Any:
+    return np.float64(costs[_index(labels[p]), p]) - costs[alpha, p] + tie * (labels[p] - alpha)
+
+
+@_inline
+def _pulls(
+    weights: Any, offsets: Any, links: np.ndarray, labels: np.ndarray, free: np.ndarray, p: int, alpha: int
+) -> tuple[Any, Any]:
+    """The units saved on p's edges by switching it: alone, and once all its free neighbours have."""
+    label, link = labels[p], links[p]
+    alone = together = 0
+    for k in range(8):
+        if link >> k & 1:
+            q = _index(np.intp(p) + offsets[k])
+            weight = _weight(weights, k, p, q)
+            pull = np.intp(labels[q] == alpha) - np.intp(labels[q] == label)
+            alone += weight * pull
+            together += weight * max(pull, 2 * np.intp(free[q]) - 1)
+    return alone, together
+
+
+@strict_jit
+def _weight(weights: Any, k: int, p: int, q: int) -> Any:
+    """Of the edge from p along offsets[k] to q. With one weight, sums of these compile to integer counts."""
+    if weights is None:
+        return 1
+    return np.float64(weights[k & 3, p if k < 4 else q])
+
+
+@_inline
+def _collect(labels: np.ndarray, free: np.ndarray, out: np.ndarray, count: int, p: int, alpha: int) -> int:
+    """Free p and append it to `out`, unless it has α or is free already. A branch here would be a coin toss."""
+    new = (labels[p] != alpha) & (free[p] == 0)
+    free[p] |= new
+    out[_index(count)] = p
+    return count + new
+
+
+@_inline
+def _mark(free: np.ndarray, pixels: np.ndarray, value: int) -> None:
+    for pixel in pixels:
+        free[_index(pixel)] = value

@@ -1,19 +1,17 @@
-"""α-expansion for the Potts model."""
+"""α-expansion: labels that are both cheap and smooth."""
 
-import math
 from numbers import Real
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
 
-from .._checks import check_choice, check_float, check_labels
-from .mincut import minimum_cut
+from .._checks import check_choice, check_float, check_labels, check_same_device
+from .._kernels.dispatch import primitive
+from .potts import Potts, edge_ends
 
-STEPS = ((0, 1), (1, 0), (1, 1), (1, -1))
-P = dict(share=1 / 12, rings=2, cycles=4, seed_rings=1, coarsest=256)
-STATS = {"nodes": 0, "moves": 0}
+_MOST_PIXELS = 2**31 - 1  # they are indexed in int32
+_MOST_WEIGHT = 1e290  # so that sums of weights stay finite
 
 
 def alpha_expansion(
@@ -24,112 +22,118 @@ def alpha_expansion(
     exact: bool = False,
     initial: Tensor | None = None,
 ) -> Tensor:
-    """Labels (B, H, W) of low Potts energy for costs (B, C, H, W)."""
-    check_float(costs, "costs", "B, C, H, W")
-    check_choice(connectivity, "connectivity", (4, 8))
-    batch, _, height, width = costs.shape
-    dtype = torch.promote_types(costs.dtype, torch.float32)
-    weights = torch.as_tensor(weight, dtype=torch.float64).detach().cpu()
-    if not (weights.isfinite() & (weights >= 0)).all():
-        raise ValueError(f"weight must be finite and not negative, got {weights.min()}")
-    weights = weights.expand(batch, connectivity // 2, *(weights.shape[2:] or (1, 1)))
-    labels = torch.empty(batch, height, width, dtype=torch.int64)
-    for i in range(batch):
-        image = costs[i].detach().to("cpu", dtype).contiguous()
-        lowest = image.amin(0)
-        if not lowest.isfinite().all():
-            raise ValueError("costs must not hold NaN")
-        start = None if initial is None else initial[i].cpu().numpy().astype(np.int32)
-        labels[i] = torch.from_numpy(_solve(image, lowest, weights[i], start, exact))
-    return labels.to(costs.device)
+    """Labels (B, H, W) of low `potts_energy` for costs (B, C, H, W). A cost of +inf forbids its label.
+
+    `weight` is the price of an edge between two labels: one number for all edges, diagonals included, or a
+    tensor (B or 1, connectivity / 2, H, W) for the edges from each pixel to its right, lower, lower-right and
+    lower-left neighbour. By default, moves run from coarse to fine on the pixels likely to change. With
+    `exact`, full moves follow until none lowers the energy, which for two classes is the global minimum.
+    The energy is never above that of the labels `initial`.
+
+    Boykov, Veksler and Zabih, "Fast approximate energy minimization via graph cuts", 2001.
+    """
+    weights = _checked_weights(costs, weight, connectivity)
+    if costs.shape[2] * costs.shape[3] > _MOST_PIXELS:
+        raise ValueError(f"costs must have at most {_MOST_PIXELS} pixels an image, got {tuple(costs.shape)}")
+    if initial is not None:
+        _check_shape(initial, "initial", costs)
+    return _expansion(costs.detach(), weights.detach(), int(connectivity), bool(exact), initial)
 
 
 def potts_energy(costs: Tensor, labels: Tensor, weight: float | Tensor, *, connectivity: int = 4) -> Tensor:
-    """The energy (B,) that `alpha_expansion` lowers."""
-    check_labels(labels, "labels")
-    batch, _, height, width = costs.shape
-    weights = torch.as_tensor(weight, dtype=torch.float64, device=costs.device)
-    weights = weights.expand(batch, connectivity // 2, height, width)
+    """The costs of `labels` (B, H, W) plus the weights of the edges between different labels, as float64 (B,).
+
+    The other arguments are those of `alpha_expansion`. Gradients reach `costs` and `weight`.
+    """
+    weights = _checked_weights(costs, weight, connectivity)
+    _check_shape(labels, "labels", costs)
+    check_same_device(costs=costs, labels=labels)
+    _check_values(weights, labels, "labels", costs.shape[1])
+    _, _, height, width = costs.shape
+    weights = weights.to(costs.device).expand(len(costs), connectivity // 2, height, width)
+    labels = labels.long()
     energy = costs.gather(1, labels[:, None]).sum((1, 2, 3), dtype=torch.float64)
-    for k, (down, right) in enumerate(STEPS[: connectivity // 2]):
-        here = (slice(None), slice(height - down), slice(max(-right, 0), width - max(right, 0)))
-        there = (slice(None), slice(down, None), slice(max(right, 0), width + min(right, 0)))
-        energy = energy + (weights[:, k][here] * (labels[here] != labels[there])).sum((1, 2))
+    for k, (starts, stops) in enumerate(edge_ends(height, width, connectivity)):
+        cut = labels[:, *starts] != labels[:, *stops]
+        energy = energy + (weights[:, k, *starts] * cut).sum((1, 2), dtype=torch.float64)
     return energy
 
 
-def _solve(costs, lowest, weights, labels, exact):
-    from .._kernels import expansion_cpu as kernels
+def _expand_each(
+    costs: Tensor, weights: Tensor, connectivity: int, exact: bool, initial: Tensor | None
+) -> Tensor:
+    from .moves import minimise  # loads Numba
 
-    classes, height, width = costs.shape
-    directions = len(weights)
-    scale = float(weights.max())
-    if scale == 0 or classes == 1:
-        return costs.min(0).indices.numpy()
-    small = height * width <= P["coarsest"]
-    if labels is None and small:
-        labels = costs.min(0).indices.int().numpy()
-    elif labels is None:
-        pooled = costs.new_empty(classes, (height + 1) // 2, (width + 1) // 2)
-        real = costs.numpy().dtype.type
-        kernels.pool_costs(costs.numpy(), lowest.numpy(), real(scale), real(2 * directions + 1), pooled.numpy())
-        coarse = _solve(pooled, pooled.amin(0), avg_pool2d(weights, 2, ceil_mode=True) * (2 / scale), None, False)
-        labels = coarse.repeat(2, 1).repeat(2, 0)[:height, :width]
-    labels = np.ascontiguousarray(labels, np.int32).ravel()
-    size = height * width
-    links = np.zeros((height, width), np.uint8)
-    for k, (down, right) in enumerate(STEPS[:directions]):
-        links[: height - down, max(-right, 0) : width - max(right, 0)] |= 1 << k
-        links[down:, max(right, 0) : width + min(right, 0)] |= 16 << k
-    flat = weights.numpy().reshape(directions, -1)
-    strength = np.broadcast_to(2 * P["share"] * flat.sum(0), size)
-    grid = kernels.Grid(
-        costs.numpy().reshape(classes, size),
-        np.broadcast_to(flat, (directions, size)),
-        np.array([down * width + right for down, right in STEPS[:directions]]),
-        links.ravel(),
-        labels,
-        np.empty(size, costs.numpy().dtype),
-        np.zeros(size, np.uint8),
-        np.empty(size, np.int32),
-        P["share"],
-    )
-    border = np.flatnonzero(kernels.prepare(grid, strength).view(bool)).astype(np.int32)
-    owners = labels[border]
-    pixels, switched = np.empty(size + 1, np.int32), np.empty(size, np.int32)
+    _check_values(weights, initial, "initial", costs.shape[1])
+    labels = _empty_labels(costs)
+    wide = costs.dtype == torch.float64 or (weights.ndim > 0 and weights.dtype == torch.float64)
+    real = torch.float64 if wide else torch.float32
+    for i in range(len(costs) if labels.numel() else 0):
+        weight = _copy(weights[i % len(weights)], real) if weights.ndim else float(weights)
+        model = Potts(costs[i].to("cpu", real).contiguous().numpy(), weight, connectivity)
+        _check_costs(model, i)
+        start = None if initial is None else _copy(initial[i], torch.int32)
+        labels[i] = torch.from_numpy(minimise(model, start, exact))
+    return labels
 
-    def move(alpha, count, done):
-        count, done = kernels.settle(grid, alpha, pixels, count, switched, done)
-        chosen = np.sort(pixels[:count])
-        grid.free[chosen] = 0
-        if count:
-            STATS["nodes"] += count
-            STATS["moves"] += 1
-            chosen = chosen[minimum_cut(*kernels.build(grid, alpha, chosen))]
-            labels[chosen] = alpha
-            grid.bar[chosen] = grid.costs[alpha, chosen] - strength[chosen]
-        return np.concatenate([switched[:done], chosen])
 
-    journal = []
-    for turn in range(0 if small else P["cycles"] * classes):
-        alpha = turn % classes
-        count = done = 0
-        if turn < classes:
-            count = kernels.find_seeds(grid, alpha, pixels)
-            count, done = kernels.settle(grid, alpha, pixels, count, switched, 0)
-            origins = np.concatenate([border[owners == alpha], switched[:done]])
-        else:
-            changed = np.concatenate(journal[-classes:])
-            if not len(changed):
-                break
-            origins = kernels.touching(grid, alpha, changed)
-        count = kernels.grow(grid, alpha, pixels, count, origins, P["rings"], P["seed_rings"])
-        journal.append(move(alpha, count, done))
-    idle = turn = 0
-    while (exact or small) and idle < classes:
-        alpha = turn % classes
-        others = np.flatnonzero(labels != alpha)
-        pixels[: len(others)] = others
-        idle = 1 if len(move(alpha, len(others), 0)) else idle + 1
-        turn += 1
-    return labels.reshape(height, width)
+def _empty_labels(costs: Tensor, *_: object) -> Tensor:
+    return costs.new_empty((costs.shape[0], *costs.shape[2:]), dtype=torch.int64)
+
+
+# As one operator, the cut passes through torch.compile and fake tensors whole.
+_expansion = primitive("alpha_expansion", _expand_each, _empty_labels)
+
+
+def _copy(tensor: Tensor, dtype: torch.dtype) -> np.ndarray:
+    return tensor.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format).numpy()
+
+
+def _checked_weights(costs: Tensor, weight: float | Tensor, connectivity: int) -> Tensor:
+    """Check the shapes of a Potts model, and return its weight as a floating-point tensor."""
+    check_float(costs, "costs", "B, C, H, W")
+    check_choice(connectivity, "connectivity", (4, 8))
+    batch, classes, height, width = costs.shape
+    if classes == 0:
+        raise ValueError(f"costs must have at least one class, got shape {tuple(costs.shape)}")
+    if isinstance(weight, (int, float, Real)):
+        return torch.tensor(float(weight), dtype=torch.float64, device="cpu")
+    if not isinstance(weight, Tensor) or weight.is_complex():
+        kind = weight.dtype if isinstance(weight, Tensor) else type(weight).__name__
+        raise TypeError(f"weight must be a real number or torch.Tensor, got {kind}")
+    edges = (connectivity // 2, height, width)
+    if weight.ndim and (weight.shape[1:] != edges or weight.shape[0] not in (1, batch)):
+        raise ValueError(
+            f"weight must be one number or have shape (B or 1, connectivity / 2, H, W) = {(batch, *edges)}, "
+            f"got {tuple(weight.shape)}"
+        )
+    return weight if weight.is_floating_point() else weight.double()
+
+
+def _check_shape(labels: Tensor, name: str, costs: Tensor) -> None:
+    check_labels(labels, name)
+    shape = (costs.shape[0], *costs.shape[2:])
+    if labels.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, to match costs, got {tuple(labels.shape)}")
+
+
+def _check_values(weights: Tensor, labels: Tensor | None, name: str, classes: int) -> None:
+    for value in _extremes(weights.detach()):
+        if not 0 <= value <= _MOST_WEIGHT:
+            raise ValueError(f"weight must be from 0 to {_MOST_WEIGHT}, got {value:g}")
+    for value in [] if labels is None else _extremes(labels.long()):
+        if not 0 <= value < classes:
+            raise ValueError(f"{name} must be from 0 to {classes - 1}, got {value}")
+
+
+def _extremes(tensor: Tensor) -> list[float]:
+    return [extreme.item() for extreme in tensor.aminmax()] if tensor.numel() else []
+
+
+def _check_costs(model: Potts, image: int) -> None:
+    finite = np.isfinite(model.lowest)
+    if not finite.all():
+        y, x = np.unravel_index(finite.argmin(), finite.shape)
+        lowest = model.lowest[y, x]
+        rule = "allow each pixel a label, got only inf" if lowest > 0 else f"not be NaN or -inf, got {lowest}"
+        raise ValueError(f"costs must {rule} in image {image} at row {y}, column {x}")

@@ -3,17 +3,20 @@
 import numpy as np
 
 
-def minimum_cut(gains: np.ndarray, tails: np.ndarray, heads: np.ndarray, capacities: np.ndarray) -> np.ndarray:
-    """The boolean mask of the nodes whose `gains`, less the `capacities` of the edges that leave them, sum highest.
+def minimum_cut(
+    gains: np.ndarray, tails: np.ndarray, heads: np.ndarray, capacities: np.ndarray
+) -> np.ndarray:
+    """A mask of the smallest set of nodes that maximises its gains, less the capacities of the edges leaving it.
 
     Edges are undirected. All values must be finite and no capacity negative, or the solver may hang.
+    Boykov and Kolmogorov, "An experimental comparison of min-cut/max-flow algorithms", 2004.
     """
     import maxflow
 
     graph = maxflow.GraphFloat(len(gains), len(tails))
     nodes = graph.add_nodes(len(gains))
-    if len(tails):
+    if len(tails):  # PyMaxflow refuses empty arrays
         graph.add_edges(tails, heads, capacities, capacities)
-    graph.add_grid_tedges(nodes, np.zeros_like(gains), gains)
+    graph.add_grid_tedges(nodes, np.zeros(len(gains)), gains)
     graph.maxflow()
     return graph.get_grid_segments(nodes)
