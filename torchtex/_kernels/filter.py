@@ -32,20 +32,10 @@ def direct_reference(images: Tensor, kernels: Tensor) -> Tensor:
     return _correlate(reflect(images, *margins(*kernels.shape[1:]))[:, None], kernels)
 
 
-def separable_reference(images: Tensor, columns: Tensor, rows: Tensor, clip: bool) -> Tensor:
-    """The same for the outer products of `columns` `(K, h)` and `rows` `(K, w)`.
-
-    With `clip`, the taps that fall outside the image are dropped and the others are scaled to sum to one.
-    """
-    sides = margins(columns.shape[1], rows.shape[1])
-
-    def both_passes(padded: Tensor) -> Tensor:
-        return _correlate(_correlate(padded[:, None], columns[:, :, None]), rows[:, None, :])
-
-    if not clip:
-        return both_passes(reflect(images, *sides))
-    inside = images.new_ones(1, *images.shape[1:])
-    return both_passes(F.pad(images, sides)) / both_passes(F.pad(inside, sides))
+def separable_reference(images: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
+    """The same for the outer products of `columns` `(K, h)` and `rows` `(K, w)`."""
+    padded = reflect(images, *margins(columns.shape[1], rows.shape[1]))
+    return _correlate(_correlate(padded[:, None], columns[:, :, None]), rows[:, None, :])
 
 
 def _correlate(padded: Tensor, kernels: Tensor) -> Tensor:

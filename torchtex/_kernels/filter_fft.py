@@ -5,38 +5,60 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from torchtex._kernels.dispatch import primitive
-from torchtex._kernels.filter import empty_responses, margins, reflect, separable_reference
+from torchtex._kernels.filter import filter_separable, margins, reflect, separable_reference
 
 
-def fft_reference(images: Tensor, kernels: Tensor) -> Tensor:
-    """Images `(N, H, W)` and kernels `(K, h, w)` to `(N, K, H, W)`, reflecting at the edge."""
-    # A transform would spread one NaN over its whole tile. Zero taps mark just the pixels that it reaches.
+def fft_reference(images: Tensor, kernels: Tensor, group: int, order: float) -> Tensor:
+    """Images `(N, H, W)` and kernels `(K, h, w)` to `(N, K / group, H, W)`, reflecting at the edge.
+
+    If `group` is over one, the responses to that many kernels in a row give way to their `order`-norm.
+    """
+    responses = correlate_tiles(images.nan_to_num(0, 0, 0), kernels, group, order)
+    return responses + reach_of_missing(images, kernels)
+
+
+def reach_of_missing(images: Tensor, kernels: Tensor) -> Tensor:
+    """`(N, 1, H, W)`: NaN where a kernel covers a pixel that is not finite, and zero elsewhere.
+
+    Such pixels are kept out of the transform, which would spread them over their whole tile.
+    """
     zeros = torch.zeros_like(kernels[:1])
-    spoilt = separable_reference(images.detach(), zeros[:, :, 0], zeros[:, 0], False)
-    return correlate_tiles(images.nan_to_num(0, 0, 0), kernels) + spoilt
+    traced = torch.compiler.is_exporting() or torch._C._are_functorch_transforms_active()
+    return (separable_reference if traced else filter_separable)(images.detach(), zeros[:, :, 0], zeros[:, 0])
 
 
-def correlate_tiles(images: Tensor, kernels: Tensor) -> Tensor:
+def correlate_tiles(images: Tensor, kernels: Tensor, group: int, order: float) -> Tensor:
     _, height, width = images.shape
-    count, tall, wide = kernels.shape
+    _, tall, wide = kernels.shape
     tile = tile_size(height, tall), tile_size(width, wide)
     down, across = tile[0] - tall + 1, tile[1] - wide + 1
     padded = F.pad(reflect(images, *margins(tall, wide)), (0, -width % across, 0, -height % down))
-    tiles = padded.unfold(1, tile[0], down).unfold(2, tile[1], across)
-    spectra = torch.fft.rfft2(tiles)[:, None] * torch.fft.rfft2(kernels, tile).conj()[:, None, None]
-    responses = torch.fft.irfft2(spectra, tile)[..., :down, :across].transpose(3, 4)
-    return responses.flatten(4).flatten(2, 3)[..., :height, :width]
+    tiles = torch.fft.rfft2(padded.unfold(1, tile[0], down).unfold(2, tile[1], across))
+    gains = torch.fft.rfft2(kernels, tile, norm="forward").conj_physical()
+    responses = torch.fft.irfft2(tiles[:, None] * gains[:, None, None], tile, norm="forward")[
+        ..., :down, :across
+    ]
+    if group > 1:
+        responses = torch.linalg.vector_norm(responses.unflatten(1, (-1, group)), order, dim=2)
+    return responses.transpose(3, 4).flatten(4).flatten(2, 3)[..., :height, :width]
 
 
 def tile_size(length: int, taps: int) -> int:
-    """The power of two that covers an axis with the least work, counting the kernel as one more tile."""
-    smallest = max(16, 1 << (taps - 1).bit_length())
-    best, least = smallest, -1
-    for size in smallest, 2 * smallest, 4 * smallest:
-        work = (-(-length // (size - taps + 1)) * 2 + 1) * size
+    """The power of two that covers an axis with the least work. The kernel's own transform counts too."""
+    size = 16
+    while size < taps:
+        size *= 2
+    best, least = size, -1
+    for tile in size, 2 * size, 4 * size, 8 * size:
+        # Larger tiles take more passes, and leave the cache.
+        work = (2 * -(-length // (tile - taps + 1)) + 1) * tile * (512 + tile)
         if least < 0 or work < least:
-            best, least = size, work
+            best, least = tile, work
     return best
 
 
-filter_fft = primitive("filter_fft", fft_reference, empty_responses)
+def empty_groups(images: Tensor, kernels: Tensor, group: int, order: float) -> Tensor:
+    return images.new_empty(images.shape[0], kernels.shape[0] // group, *images.shape[1:])
+
+
+filter_fft = primitive("filter_fft", fft_reference, empty_groups)

@@ -1,13 +1,16 @@
 """The module that owns a bank's kernels, and the pieces that kernels are built from."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from torchtex._checks import check_float, check_integer
+from torchtex._checks import check_float, check_integer, check_positive
 from torchtex.features.descriptor import Descriptor
-from torchtex.features.filtering import apply_filters
+from torchtex.features.filtering import apply_filters, gaussian_radius
+
+_LARGEST = 1023
 
 
 class FilterBank(Descriptor):
@@ -36,9 +39,26 @@ def weights(values: Tensor, learnable: bool) -> Tensor:
 
 
 def check_odd_size(size: int, low: int = 3) -> None:
-    check_integer(size, "size", low, 1023)
+    check_integer(size, "size", low, _LARGEST)
     if size % 2 == 0:
         raise ValueError(f"size must be odd, got {size}")
+
+
+def check_scales(values: Sequence[float], name: str, low: float = 0, high: float = math.inf) -> None:
+    if isinstance(values, str) or not isinstance(values, Sequence) or not values:
+        raise ValueError(f"{name} must be a list of one number or more, got {values!r}")
+    for value in values:
+        check_positive(value, f"each of {name}")
+        if not low <= value <= high:
+            raise ValueError(f"each of {name} must be from {low} to {high}, got {value}")
+
+
+def covering_size(sigma: float) -> int:
+    """The side of a kernel that reaches three standard deviations."""
+    size = 2 * gaussian_radius(sigma) + 1
+    if size > _LARGEST:
+        raise ValueError(f"kernels must be at most {_LARGEST} pixels wide, but σ = {sigma:g} needs {size}")
+    return size
 
 
 def turned_axes(size: int, orientations: int) -> tuple[Tensor, Tensor]:

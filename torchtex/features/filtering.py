@@ -14,6 +14,7 @@ from torchtex._checks import (
     check_positive,
     check_same_device,
 )
+from torchtex._kernels import window as windows
 from torchtex._kernels.filter import (
     direct_reference,
     filter_direct,
@@ -25,6 +26,7 @@ from torchtex._kernels.filter_fft import fft_reference, filter_fft
 from torchtex.features.descriptor import at_least_single, holds_values, is_differentiated
 
 METHODS = ("auto", "direct", "separable", "fft")
+_LONGEST_PASSES = 150  # taps down plus across, beyond which the FFT wins
 
 
 def apply_filters(batch: Tensor, kernels: Tensor | tuple[Tensor, Tensor], method: str = "auto") -> Tensor:
@@ -41,21 +43,32 @@ def apply_filters(batch: Tensor, kernels: Tensor | tuple[Tensor, Tensor], method
         _check_kernels(batch, rows, "rows", "K, w")
         if columns.shape[0] != rows.shape[0]:
             raise ValueError(f"columns and rows must be as many, got {columns.shape[0]} and {rows.shape[0]}")
-        if method in ("auto", "separable"):
-            return _separable(batch, columns, rows, clip=False)
+        if method == "separable" or (
+            method == "auto" and columns.shape[1] + rows.shape[1] <= _LONGEST_PASSES
+        ):
+            return _separable(batch, columns, rows)
         kernels = at_least_single(columns)[:, :, None] * rows[:, None, :]
     _check_kernels(batch, kernels, "kernels", "K, h, w")
     if method == "separable":
         raise ValueError(f"method 'separable' needs a pair of columns and rows, got {tuple(kernels.shape)}")
-    planes = at_least_single(batch).flatten(0, 1)
-    differentiated = is_differentiated(batch, kernels)
-    if method == "auto":
-        method = "direct" if kernels.shape[1] * kernels.shape[2] <= 25 else "fft"
-    if method == "direct" or not batch.shape[0]:
-        correlate = direct_reference if differentiated else filter_direct
-    else:
-        correlate = fft_reference if differentiated else filter_fft
+    if method == "fft" or (method == "auto" and not _direct_is_faster(batch, kernels)):
+        return _fft(batch, kernels, 1, 2)
+    planes = _as_planes(batch)
+    correlate = direct_reference if is_differentiated(batch, kernels) else filter_direct
     return _as_channels(correlate(planes, kernels.to(planes.dtype)), batch)
+
+
+def response_norms(batch: Tensor, kernels: Tensor, group: int, order: float) -> Tensor:
+    """The `order`-norm of the responses to each `group` kernels in a row: `(B, C * K / group, H, W)`.
+
+    The responses themselves are never stored whole.
+    """
+    check_images(batch)
+    _check_kernels(batch, kernels, "kernels", "K, h, w")
+    check_integer(group, "group")
+    if kernels.shape[0] % group:
+        raise ValueError(f"kernels must come in groups of {group}, got {kernels.shape[0]}")
+    return _fft(batch, kernels, group, order) if group > 1 else apply_filters(batch, kernels).abs()
 
 
 def gaussian_blur(batch: Tensor, sigma: float) -> Tensor:
@@ -64,11 +77,8 @@ def gaussian_blur(batch: Tensor, sigma: float) -> Tensor:
     if sigma == 0:
         return batch
     check_positive(sigma, "sigma")
-    radius = gaussian_radius(sigma)
-    bell = [math.exp(-0.5 * (x / sigma) ** 2) for x in range(-radius, radius + 1)]
-    total = sum(bell)
-    taps = taps_like(tuple(weight / total for weight in bell), batch)
-    return _separable(batch, taps, taps, clip=False)
+    taps = gaussian_taps(sigma, batch)
+    return _separable(batch, taps, taps)
 
 
 def gaussian_radius(sigma: float) -> int:
@@ -79,8 +89,8 @@ def window_mean(batch: Tensor, window: int) -> Tensor:
     """The mean of each channel of `(B, C, H, W)` over a square window, clipped at the edge."""
     check_images(batch)
     check_integer(window, "window")
-    taps = taps_like((1.0,) * window, batch)
-    return _separable(batch, taps, taps, clip=True)
+    mean = windows.mean_reference if is_differentiated(batch) else windows.window_mean
+    return mean(at_least_single(batch), window, False).to(batch.dtype)
 
 
 def reflect_pad(batch: Tensor, radius: int) -> Tensor:
@@ -90,24 +100,46 @@ def reflect_pad(batch: Tensor, radius: int) -> Tensor:
     return reflect(batch, radius, radius, radius, radius)
 
 
-def taps_like(values: tuple[float, ...], batch: Tensor) -> Tensor:
-    """`values` as one row `(1, n)` on the batch's device. Cached, as a copy to a GPU stalls it."""
-    dtype = torch.promote_types(batch.dtype, torch.float32)
-    if holds_values(batch):
-        return _cached_taps(values, dtype, batch.device)
-    return torch.tensor([values], dtype=dtype, device=batch.device)
+def gaussian_taps(sigma: float, like: Tensor) -> Tensor:
+    """A Gaussian that sums to one, as `(1, n)` on the device of `like`."""
+    dtype = torch.float64 if like.dtype == torch.float64 else torch.float32
+    return (_cached_taps if holds_values(like) else _taps)(sigma, dtype, like.device)
+
+
+def _taps(sigma: float, dtype: torch.dtype, device: torch.device) -> Tensor:
+    radius = gaussian_radius(sigma)
+    x = torch.arange(-radius, radius + 1, dtype=dtype, device=device)[None] / sigma
+    return (-0.5 * x * x).softmax(1)
 
 
 @lru_cache(maxsize=256)
-def _cached_taps(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+def _cached_taps(sigma: float, dtype: torch.dtype, device: torch.device) -> Tensor:
     with torch.inference_mode(False):  # a later call may want gradients
-        return torch.tensor([values], dtype=dtype, device=device)
+        return _taps(sigma, dtype, torch.device("cpu")).to(device)
 
 
-def _separable(batch: Tensor, columns: Tensor, rows: Tensor, *, clip: bool) -> Tensor:
-    planes = at_least_single(batch).flatten(0, 1)
+def _direct_is_faster(batch: Tensor, kernels: Tensor) -> bool:
+    """Judged by one plane, so that an image's result does not depend on its batch."""
+    taps = kernels.shape[1] * kernels.shape[2]
+    if batch.is_cuda and not is_differentiated(batch, kernels):  # one launch against a dozen
+        return taps <= 81 or kernels.numel() * batch.shape[2] * batch.shape[3] < 1 << 30
+    return taps <= 25
+
+
+def _fft(batch: Tensor, kernels: Tensor, group: int, order: float) -> Tensor:
+    planes = _as_planes(batch)
+    correlate = fft_reference if is_differentiated(batch, kernels) and batch.shape[0] else filter_fft
+    return _as_channels(correlate(planes, kernels.to(planes.dtype), group, order), batch)
+
+
+def _separable(batch: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
+    planes = _as_planes(batch)
     correlate = separable_reference if is_differentiated(batch, columns, rows) else filter_separable
-    return _as_channels(correlate(planes, columns.to(planes.dtype), rows.to(planes.dtype), clip), batch)
+    return _as_channels(correlate(planes, columns.to(planes.dtype), rows.to(planes.dtype)), batch)
+
+
+def _as_planes(batch: Tensor) -> Tensor:
+    return at_least_single(batch).flatten(0, 1)
 
 
 def _as_channels(responses: Tensor, batch: Tensor) -> Tensor:

@@ -1,0 +1,116 @@
+"""Grey-level co-occurrence features of the window around each pixel (Haralick, Shanmugam and Dinstein, 1973)."""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+
+import torch
+from torch import Tensor
+
+from torchtex._checks import check_images, check_integer, check_same_device
+from torchtex._kernels.glcm import glcm_statistics
+from torchtex.features.descriptor import Descriptor, at_least_single, check_unit_range
+
+FEATURES = ("energy", "entropy", "homogeneity", "contrast", "correlation")
+ANGLES = (0, 45, 90, 135)
+
+
+def glcm_features(
+    batch: Tensor,
+    window: int = 17,
+    levels: int = 32,
+    distance: int = 1,
+    *,
+    angles: Sequence[float] = ANGLES,
+    mask: Tensor | None = None,
+    value_range: Sequence[float] | None = None,
+) -> Tensor:
+    """`(B, C, H, W)` to `(B, C * 5, H, W)`: energy (Σp²), entropy, homogeneity, contrast and correlation.
+
+    Each is the mean over `angles`, in degrees from rightwards to downwards, and follows scikit-image's
+    definition on the symmetric pairs that lie wholly in the window. The levels divide `value_range` evenly,
+    and values beyond it take the nearest level; without one, images must lie in [0, 1].
+    Pairs are left out if they touch a NaN, or a pixel where the boolean `mask` `(B, H, W)` is False.
+    So are directions with no pair, and a window with no pair at all gives NaN.
+    """
+    check_images(batch)
+    offsets = _checked_offsets(window, levels, distance, angles, value_range)
+    if value_range is None:
+        check_unit_range(batch, "scale it, or pass value_range=(low, high)")
+    low, high = value_range or (0, 1)
+    values = at_least_single(batch.detach())
+    scaled = (values if low == 0 else values - low) * (levels / (high - low))
+    grey = scaled.clamp_(0, levels - 1).nan_to_num_(-1).int()
+    if mask is not None:
+        grey = torch.where(_checked_mask(mask, batch), grey, -1)
+    count, channels, height, width = batch.shape
+    features = glcm_statistics(grey.flatten(0, 1), window, levels, offsets, values.dtype)
+    # Contrast outgrows float16 from 257 levels up, so half precision gives float32.
+    return features.view(count, channels * len(FEATURES), height, width)
+
+
+def _checked_offsets(
+    window: int, levels: int, distance: int, angles: Sequence[float], value_range: Sequence[float] | None
+) -> list[int]:
+    """The steps down and across of each direction in turn, rounded as in scikit-image."""
+    check_integer(window, "window", 2, 1023)
+    check_integer(levels, "levels", 2, 65536)
+    check_integer(distance, "distance")
+    if not _are_finite(angles):
+        raise ValueError(f"angles must be a list of degrees, got {angles!r}")
+    if value_range is not None and not (
+        _are_finite(value_range) and len(value_range) == 2 and value_range[0] < value_range[1]
+    ):
+        raise ValueError(f"value_range must be (low, high) with low < high, got {value_range!r}")
+    steps = [distance * wave(math.radians(angle)) for angle in angles for wave in (math.sin, math.cos)]
+    offsets = [math.floor(abs(step) + 0.5) * (1 if step > 0 else -1) for step in steps]
+    if max(abs(offset) for offset in offsets) >= window:
+        raise ValueError(f"distance must leave a pair in the window, got {distance} with window {window}")
+    return offsets
+
+
+def _are_finite(values: object) -> bool:
+    if not isinstance(values, (list, tuple)) or not values:
+        return False
+    return all(isinstance(value, (int, float, Real)) and -math.inf < value < math.inf for value in values)
+
+
+def _checked_mask(mask: Tensor, batch: Tensor) -> Tensor:
+    if not isinstance(mask, Tensor) or mask.dtype != torch.bool:
+        kind = mask.dtype if isinstance(mask, Tensor) else type(mask).__name__
+        raise TypeError(f"mask must be a boolean tensor that is True on the pixels to use, got {kind}")
+    check_same_device(batch=batch, mask=mask)
+    count, _, height, width = batch.shape
+    if mask.shape not in ((count, height, width), (count, 1, height, width), (height, width)):
+        raise ValueError(f"mask must have shape {(count, height, width)}, got {tuple(mask.shape)}")
+    return mask[:, None] if mask.ndim == 3 else mask
+
+
+class GLCM(Descriptor):
+    """The five `glcm_features` of each channel. They have no gradient."""
+
+    def __init__(
+        self,
+        window: int = 17,
+        levels: int = 32,
+        distance: int = 1,
+        angles: Sequence[float] = ANGLES,
+        value_range: Sequence[float] | None = None,
+    ) -> None:
+        super().__init__()
+        _checked_offsets(window, levels, distance, angles, value_range)
+        self.window, self.levels, self.distance = window, levels, distance
+        self.angles, self.value_range = tuple(angles), value_range and tuple(value_range)
+        self.radius = window // 2
+
+    def forward(self, batch: Tensor, mask: Tensor | None = None) -> Tensor:
+        if isinstance(batch, Tensor) and batch.ndim == 3:
+            return self.describe(batch[None], mask)[0]
+        return self.describe(batch, mask)
+
+    def describe(self, batch: Tensor, mask: Tensor | None = None) -> Tensor:
+        arguments = batch, self.window, self.levels, self.distance
+        return glcm_features(*arguments, angles=self.angles, mask=mask, value_range=self.value_range)
+
+    def extra_repr(self) -> str:
+        return f"window={self.window}, levels={self.levels}, distance={self.distance}, angles={self.angles}"
