@@ -1,3 +1,6 @@
+from . import datasets as datasets
+from . import metrics as metrics
+from .evaluation.run import evaluate as evaluate
 from .features.bank import FilterBank as FilterBank
 from .features.berkeley import Berkeley as Berkeley
 from .features.berkeley import berkeley_kernels as berkeley_kernels
@@ -12,6 +15,7 @@ from .features.even_gabor import even_gabor_energy as even_gabor_energy
 from .features.even_gabor import even_gabor_kernels as even_gabor_kernels
 from .features.filtering import apply_filters as apply_filters
 from .features.filtering import gaussian_blur as gaussian_blur
+from .features.filtering import local_energy as local_energy
 from .features.gabor import Gabor as Gabor
 from .features.gabor import gabor_kernels as gabor_kernels
 from .features.gabor import gabor_magnitude as gabor_magnitude
@@ -21,7 +25,6 @@ from .features.gradients import GradientHistograms as GradientHistograms
 from .features.gradients import gradient_histograms as gradient_histograms
 from .features.joined import Joined as Joined
 from .features.laws import Laws as Laws
-from .features.laws import laws_energy as laws_energy
 from .features.laws import laws_kernels as laws_kernels
 from .features.lbp import LBP as LBP
 from .features.lbp import local_binary_pattern as local_binary_pattern

@@ -1,3 +1,4 @@
+from .folders import BSDS as BSDS
 from .folders import ImageMaskFolder as ImageMaskFolder
 from .layouts import LAYOUTS as LAYOUTS
 from .layouts import make_layout as make_layout

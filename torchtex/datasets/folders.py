@@ -10,6 +10,7 @@ from torch.utils.data import Dataset
 
 from torchtex.files.folders import pair_by_stem
 from torchtex.files.images import read_image, read_mask
+from torchtex.files.matlab import read_bsds_truth
 
 Folder = str | os.PathLike[str]
 Transforms = Callable[[Tensor, Any], tuple[Any, Any]]
@@ -42,6 +43,27 @@ class ImageMaskFolder(Dataset):
         if self.ignore is not None:
             mask = mask.masked_fill(mask == self.ignore, -1)
         return self.transforms(image, mask) if self.transforms else (image, mask)
+
+
+class BSDS(Dataset):
+    """The Berkeley Segmentation Data Set. `root` holds `images/<split>` and `groundTruth/<split>`.
+
+    Items are `(image, truth)`: float `(3, H, W)` and a `BSDSTruth`, or `transforms(image, truth)`.
+    """
+
+    def __init__(self, root: Folder, split: str = "test", *, transforms: Transforms | None = None) -> None:
+        images, truths = Path(root, "images", split), Path(root, "groundTruth", split)
+        self.files = pair_by_stem(images, truths, second_suffixes=[".mat"])
+        self.transforms = transforms
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        image_path, truth_path = self.files[index]
+        image, truth = read_image(image_path), read_bsds_truth(truth_path)
+        check_same_size(image_path, image, truth_path, truth.segmentations)
+        return self.transforms(image, truth) if self.transforms else (image, truth)
 
 
 def check_same_size(first_path: Path, first: Tensor, second_path: Path, second: Tensor) -> None:

@@ -1,5 +1,15 @@
+from .boundaries import BoundaryCounts as BoundaryCounts
+from .boundaries import f_measure as f_measure
+from .boundaries import score_boundaries as score_boundaries
 from .confusion import Confusion as Confusion
 from .confusion import confusion_matrix as confusion_matrix
+from .contours import label_boundaries as label_boundaries
+from .contours import ucm_boundaries as ucm_boundaries
+from .contours import ucm_regions as ucm_regions
+from .labels import LabelCounts as LabelCounts
 from .labels import accuracy as accuracy
 from .labels import matched_accuracy as matched_accuracy
 from .labels import mean_iou as mean_iou
+from .labels import score_labels as score_labels
+from .regions import RegionCounts as RegionCounts
+from .regions import score_regions as score_regions

@@ -1,6 +1,6 @@
 """The table of overlaps between two labellings, from which all label and region scores follow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_integer, check_labels
-from torchtex.metrics.counts import Counts, ratio
+from torchtex.metrics.counts import SETTING, Counts, ratio
 
 UNLABELLED = -1
 MAX_DENSE_LABELS = 4096
@@ -19,17 +19,23 @@ MAX_DENSE_LABELS = 4096
 class Confusion(Counts):
     """A sparse confusion matrix: `pixels[i]` pixels of class `truth[i]` got the label `result[i]`."""
 
+    ignore: int = field(metadata=SETTING)
     truth: np.ndarray
     result: np.ndarray
     pixels: np.ndarray
 
     def __add__(self, other: Self) -> Self:
+        from torchtex._kernels.pairs_cpu import renumber
+
         if type(other) is not type(self):
             return NotImplemented
-        pairs = np.hstack([(self.truth, self.result), (other.truth, other.result)])
-        distinct, index = np.unique(pairs, axis=1, return_inverse=True)
-        pixels = np.bincount(index.ravel(), np.concatenate([self.pixels, other.pixels]))
-        return type(self)(distinct[0], distinct[1], pixels.astype(np.int64))
+        self.check_settings(other)
+        truth, result, pixels = np.hstack([(part.truth, part.result, part.pixels) for part in (self, other)])
+        cells = renumber(truth, result)
+        merged = np.zeros((3, cells.max(initial=-1) + 1), np.int64)
+        merged[:2, cells] = truth, result
+        np.add.at(merged[2], cells, pixels)
+        return type(self)(self.ignore, *merged)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -57,7 +63,7 @@ class Confusion(Counts):
         shared = np.bincount(rows, self.pixels * (rows == columns), len(self.labels))
         both = np.bincount(np.concatenate([rows, columns]), np.tile(self.pixels, 2), len(self.labels))
         scores = zip(self.labels.tolist(), (shared / (both - shared)).tolist(), strict=True)
-        return {label: score for label, score in scores if label != UNLABELLED}
+        return {label: score for label, score in scores if label not in (UNLABELLED, self.ignore)}
 
     @property
     def mean_iou(self) -> float:
@@ -66,53 +72,46 @@ class Confusion(Counts):
 
     def best_matching(self) -> dict[int, int]:
         """The one-to-one renaming of result labels to true classes that gets the most pixels right."""
-        from scipy.sparse import csr_array, eye_array, hstack
-        from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-
-        named = self.result != UNLABELLED
-        results, rows = np.unique(self.result[named], return_inverse=True)
-        truths, columns = np.unique(self.truth[named], return_inverse=True)
-        if not len(results):
-            return {}
-        # Each label has a spare column, worth no pixels, so that a full matching exists.
-        gains = csr_array((self.pixels[named] + 1.0, (rows, columns)))
-        gains = hstack([gains, eye_array(len(results))], format="csr")
-        rows, columns = min_weight_full_bipartite_matching(gains, maximize=True)
-        real = columns < len(truths)
-        return dict(zip(results[rows[real]].tolist(), truths[columns[real]].tolist(), strict=True))
+        cells = self._matched_cells()
+        return dict(zip(self.result[cells].tolist(), self.truth[cells].tolist(), strict=True))
 
     def matched_pixels(self) -> int:
         """The pixels that are right under `best_matching`."""
-        names = self.best_matching()
-        cells = zip(self.truth.tolist(), self.result.tolist(), self.pixels.tolist(), strict=True)
-        return sum(pixels for truth, result, pixels in cells if names.get(result) == truth)
+        return int(self.pixels[self._matched_cells()].sum())
+
+    def _matched_cells(self) -> np.ndarray:
+        from torchtex._kernels.assignment_cpu import heaviest_matching
+        from torchtex._kernels.pairs_cpu import renumber
+
+        weights = self.pixels * (self.result != UNLABELLED)
+        return heaviest_matching(renumber(self.truth), renumber(self.result), weights)
 
 
 def confusion_matrix(result: Tensor, truth: Tensor, *, ignore: int | None = None) -> Confusion:
     """Cross two `(H, W)` or `(B, H, W)` labellings. Pixels whose truth is -1 or `ignore` are left out."""
     axes = "B, H, W" if isinstance(truth, Tensor) and truth.ndim > 2 else "H, W"
-    return cross(*label_arrays(result, truth, ignore, axes))
+    return cross(*label_arrays(result, truth, ignore, axes), ignore)
 
 
 def label_arrays(
     result: Tensor, truth: Tensor, ignore: int | None, axes: str = "H, W"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Both as int64 arrays of one shape, with `ignore` turned into -1."""
+    """Both as int64 arrays of one shape, with the truth's `ignore` turned into -1."""
     check_labels(truth, "truth", axes)
     check_labels(result, "result", axes)
     if result.shape != truth.shape:
         raise ValueError(
             f"result and truth must have one shape, got {(*result.shape,)} and {(*truth.shape,)}"
         )
-    first, second = (labels.to("cpu", torch.int64).contiguous().numpy() for labels in (result, truth))
+    found, true = (labels.to("cpu", torch.int64).contiguous().numpy() for labels in (result, truth))
     if ignore is None:
-        return first, second
+        return found, true
     check_integer(ignore, "ignore", -(2**63), 2**63 - 1)
-    return np.where(first == ignore, UNLABELLED, first), np.where(second == ignore, UNLABELLED, second)
+    return found, np.where(true == ignore, UNLABELLED, true)
 
 
-def cross(result: np.ndarray, truth: np.ndarray) -> Confusion:
+def cross(result: np.ndarray, truth: np.ndarray, ignore: int | None = None) -> Confusion:
     from torchtex._kernels.pairs_cpu import count_pairs
 
     table = count_pairs(truth.ravel(), result.ravel())
-    return Confusion(*table[table[:, 0] != UNLABELLED].T.copy())
+    return Confusion(UNLABELLED if ignore is None else ignore, *table[table[:, 0] != UNLABELLED].T.copy())

@@ -1,0 +1,1 @@
+"""Scoring folders of results against folders of truth."""

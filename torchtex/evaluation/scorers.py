@@ -1,0 +1,151 @@
+"""One scorer per kind of evaluation: its options, and how it turns a pair of files into counts."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from torchtex._checks import check_choice
+from torchtex.datasets.folders import check_same_size
+from torchtex.files.folders import IMAGE_SUFFIXES
+from torchtex.files.images import read_image, read_mask
+from torchtex.files.matlab import read_bsds_result, read_bsds_truth
+from torchtex.metrics.boundaries import BoundaryCounts, score_boundaries
+from torchtex.metrics.contours import label_boundaries, mixed_corners, ucm_boundaries, ucm_regions
+from torchtex.metrics.counts import threshold_values
+from torchtex.metrics.labels import LabelCounts, score_labels
+from torchtex.metrics.regions import RegionCounts, score_regions
+
+GREY = 0x010101
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelScorer:
+    suffixes: ClassVar = IMAGE_SUFFIXES
+    counts: ClassVar = LabelCounts
+    window: int = 25
+    ignore: int | None = None
+
+    def __call__(self, result_path: Path, truth_path: Path) -> LabelCounts:
+        result, truth = _read_labels(result_path), _read_labels(truth_path)
+        check_same_size(result_path, result, truth_path, truth)
+        counts = score_labels(result, truth, window=self.window, ignore=self.ignore)
+        found, true = (
+            {*side.tolist()} - {0, -1} for side in (counts.confusion.result, counts.confusion.truth)
+        )
+        for grey, colours, path in (found, true, truth_path), (true, found, result_path):
+            if not grey & colours and any(value * GREY in colours for value in grey):
+                raise ValueError(
+                    f"{path} stores its grey labels as RGB, so they do not compare; save both sides alike"
+                )
+        return counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegionScorer:
+    suffixes: ClassVar = (*IMAGE_SUFFIXES, ".mat")
+    counts: ClassVar = RegionCounts
+    thresholds: int = 99
+    overlap: float = 0.8
+    connected: bool = False
+    ignore: int | None = None
+
+    def __call__(self, result_path: Path, truth_path: Path) -> RegionCounts:
+        levels = threshold_values(self.thresholds)
+        result = read_bsds_result(result_path) if _is_mat(result_path) else _read_labels(result_path)
+        truth = read_bsds_truth(truth_path).segmentations if _is_mat(truth_path) else _read_labels(truth_path)
+        is_ucm = result.is_floating_point()
+        check_same_size(result_path, ucm_boundaries(result) if is_ucm else result, truth_path, truth)
+        maps = ucm_regions(result, self.thresholds) if is_ucm else result
+        counts = score_regions(
+            maps, truth, overlap=self.overlap, connected=self.connected, ignore=self.ignore
+        )
+        return replace(counts, scales=levels) if is_ucm else counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundaryScorer:
+    suffixes: ClassVar = (*IMAGE_SUFFIXES, ".mat")
+    counts: ClassVar = BoundaryCounts
+    thresholds: int = 99
+    labels: bool = False
+    truth_as: str | None = None
+    method: str = "bsds"
+    tolerance: float = 0.0075
+    thin: bool = True
+    ignore: int | None = None
+
+    def __call__(self, result_path: Path, truth_path: Path) -> BoundaryCounts:
+        check_choice(self.truth_as, "truth_as", (None, "labels", "edges"))
+        result, (truth, ignored) = self._result(result_path), self._truth(truth_path)
+        check_same_size(result_path, result, truth_path, truth)
+        return score_boundaries(
+            result,
+            truth,
+            thresholds=self.thresholds,
+            method=self.method,
+            tolerance=self.tolerance,
+            thin=self.thin,
+            ignored=ignored,
+        )
+
+    def _result(self, path: Path) -> Tensor:
+        if _is_mat(path):
+            content = read_bsds_result(path)
+            if content.is_floating_point():
+                return ucm_boundaries(content)
+            return torch.stack([label_boundaries(labels) for labels in content])
+        if self.labels:
+            return label_boundaries(_read_labels(path))
+        image = read_image(path)
+        if len(image) > 1 and (image != image[0]).any():
+            raise ValueError(f"{path} is in colour, so it holds no strengths; for label maps, give --labels")
+        return image[0]
+
+    def _truth(self, path: Path) -> tuple[Tensor, Tensor | None]:
+        """The boundaries, and the pixels to leave out."""
+        if _is_mat(path):
+            segmentations, lines = read_bsds_truth(path)
+            return lines, self._near_ignored(segmentations)
+        mask = _read_labels(path)
+        if self.truth_as == "edges":
+            return mask != 0, None if self.ignore is None else mask == self.ignore
+        if self.truth_as is None and not self.labels and _looks_like_edges(mask):
+            raise ValueError(f"{path} looks like drawn edges, not regions; give --truth-as edges or labels")
+        return label_boundaries(mask), self._near_ignored(mask[None])
+
+    def _near_ignored(self, labels: Tensor) -> Tensor:
+        """The outline of an unlabelled area is no boundary, so it is left out with the area."""
+        unlabelled = (labels == -1) | (labels == (-1 if self.ignore is None else self.ignore))
+        area = unlabelled.any(0)
+        return area | torch.from_numpy(mixed_corners(area.numpy()))
+
+
+Scorer = LabelScorer | RegionScorer | BoundaryScorer
+SCORERS: dict[str, type[Scorer]] = {
+    "labels": LabelScorer,
+    "regions": RegionScorer,
+    "boundaries": BoundaryScorer,
+}
+
+
+def _is_mat(path: Path) -> bool:
+    return path.suffix.lower() == ".mat"
+
+
+def _read_labels(path: Path) -> Tensor:
+    if path.suffix.lower() in (".jpg", ".jpeg"):
+        raise ValueError(f"{path} is a JPEG, whose compression alters labels; save them as PNG")
+    return read_mask(path)
+
+
+def _looks_like_edges(mask: Tensor) -> bool:
+    """Whether nearly all the non-zero pixels, or all the zero ones, form lines under three pixels wide."""
+    drawn = mask != 0
+    if mask[drawn].unique().numel() != 1 or min(mask.shape) < 3:
+        return False
+    strokes = drawn if drawn.float().mean() <= 0.5 else ~drawn
+    solid = strokes.unfold(0, 3, 1).all(2).unfold(1, 3, 1).all(2)
+    return bool(solid.sum() < 0.05 * strokes.sum())

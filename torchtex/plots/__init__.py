@@ -1,0 +1,1 @@
+"""Figures, as matplotlib `Figure` objects that leave pyplot alone."""
