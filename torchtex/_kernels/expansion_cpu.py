@@ -1,7 +1,7 @@
 """Numba loops for α-expansion: they choose the pixels worth a move, and build its graph.
 
-Pixels are int32 flat indices. A pixel's gain is the fall in its cost if it takes the label α. It is free while
-the move may still switch it. Comparisons are written so that a NaN gain (infinity less infinity) fails them.
+Pixels are int32 flat indices. A pixel's gain is the fall in its cost if it takes the label α. It is free
+while the move may still switch it. A NaN gain (infinity less infinity) fails every comparison, as it should.
 """
 
 from typing import Any, NamedTuple
@@ -24,7 +24,6 @@ class Grid(NamedTuple):
     unit: float
     reach: float  # no pixel's edges weigh more than this together
     margin: float  # the least gain of a seed
-    tie: float  # added to a cost once per label index
     offsets: tuple[int, ...]  # to the four forward neighbours, then to the four backward ones
     links: np.ndarray  # (N,) bit k is set if the edge along offsets[k] exists
     labels: np.ndarray  # (N,)
@@ -145,20 +144,20 @@ def settle(grid: Grid, pixels: np.ndarray, alpha: int) -> tuple[np.ndarray, np.n
     A pixel switches if that pays with no help, and stays if it would not pay even with every free neighbour.
     Returns the undecided pixels, whose gains are therefore finite, and those switched.
     """
-    costs, weights, unit, _, margin, tie, offsets, links, labels, bars, free, switched = grid
+    costs, weights, unit, _, margin, offsets, links, labels, bars, free, switched = grid
     _mark(free, pixels, 1)
     count = 0
     while True:
         kept = 0
         for pixel in pixels:
             p = _index(pixel)
-            gain = _gain(costs, labels, tie, p, alpha)
+            gain, lower = _gain(costs, labels, p, alpha), alpha < labels[p]
             alone, together = _pulls(weights, offsets, links, labels, free, p, alpha)
-            if gain + unit * alone > 0:
+            if _pays(gain + unit * alone, lower):
                 labels[p], bars[p], free[p], switched[count] = alpha, costs[alpha, p] - margin, 0, pixel
                 count += 1
             else:
-                hopeful = gain + unit * together > 0
+                hopeful = _pays(gain + unit * together, lower)
                 free[p], pixels[_index(kept)] = hopeful, pixel
                 kept += hopeful
         # Sweeps go to and fro, so that decisions spread both ways, until a sweep saves less than it takes.
@@ -170,12 +169,12 @@ def settle(grid: Grid, pixels: np.ndarray, alpha: int) -> tuple[np.ndarray, np.n
 
 @strict_jit
 def graph(grid: Grid, pixels: np.ndarray, alpha: int) -> tuple[np.ndarray, ...]:
-    """The gains, tails, heads and capacities of the move over `pixels`, with all others fixed.
+    """The gains, tails, heads and capacities, in units, of the move over `pixels` with all others fixed.
 
     An edge between two labels saves its weight if both ends switch. That is half to each end, less half if
     they part, so no auxiliary node is needed (Kolmogorov and Zabih, 2004).
     """
-    costs, weights, unit, _, _, tie, offsets, links, labels, _, free, nodes = grid
+    costs, weights, unit, _, _, offsets, links, labels, _, free, nodes = grid
     for node, pixel in enumerate(pixels):
         nodes[pixel], free[pixel] = node, 1
     gains, capacities = np.empty(len(pixels)), np.empty(4 * len(pixels))
@@ -184,20 +183,25 @@ def graph(grid: Grid, pixels: np.ndarray, alpha: int) -> tuple[np.ndarray, ...]:
     for node, pixel in enumerate(pixels):
         p = _index(pixel)
         alone, together = _pulls(weights, offsets, links, labels, free, p, alpha)
-        gains[node] = _gain(costs, labels, tie, p, alpha) + unit * (alone + together) / 2
+        gains[node] = _gain(costs, labels, p, alpha) / unit + (alone + together) / 2
         for k in range(4):
             if links[p] >> k & 1:
                 q = _index(pixel + offsets[k])
                 tails[count], heads[count] = node, nodes[q]
-                capacities[count] = unit * _weight(weights, k, p, q) * (1 if labels[q] == labels[p] else 0.5)
+                capacities[count] = _weight(weights, k, p, q) * (1 if labels[q] == labels[p] else 0.5)
                 count += free[q]
     _mark(free, pixels, 0)
     return gains, tails[:count], heads[:count], capacities[:count]
 
 
 @_inline
-def _gain(costs: np.ndarray, labels: np.ndarray, tie: float, p: int, alpha: int) -> Any:
-    return np.float64(costs[_index(labels[p]), p]) - costs[alpha, p] + tie * (labels[p] - alpha)
+def _gain(costs: np.ndarray, labels: np.ndarray, p: int, alpha: int) -> Any:
+    return np.float64(costs[_index(labels[p]), p]) - costs[alpha, p]
+
+
+@_inline
+def _pays(saving: float, wins_ties: bool) -> bool:
+    return (saving > 0) | (wins_ties & (saving == 0))
 
 
 @_inline
@@ -227,7 +231,7 @@ def _weight(weights: Any, k: int, p: int, q: int) -> Any:
 
 @_inline
 def _collect(labels: np.ndarray, free: np.ndarray, out: np.ndarray, count: int, p: int, alpha: int) -> int:
-    """Free p and append it to `out`, unless it has α or is free already. A branch here would be a coin toss."""
+    """Free p and append it to `out`, unless it has α or is free. A branch here would be mispredicted."""
     new = (labels[p] != alpha) & (free[p] == 0)
     free[p] |= new
     out[_index(count)] = p

@@ -41,7 +41,7 @@ def alpha_expansion(
 
 
 def potts_energy(costs: Tensor, labels: Tensor, weight: float | Tensor, *, connectivity: int = 4) -> Tensor:
-    """The costs of `labels` (B, H, W) plus the weights of the edges between different labels, as float64 (B,).
+    """The costs of `labels` (B, H, W) plus the weights of the edges between two labels, as float64 (B,).
 
     The other arguments are those of `alpha_expansion`. Gradients reach `costs` and `weight`.
     """
@@ -69,10 +69,10 @@ def _expand_each(
     wide = costs.dtype == torch.float64 or (weights.ndim > 0 and weights.dtype == torch.float64)
     real = torch.float64 if wide else torch.float32
     for i in range(len(costs) if labels.numel() else 0):
-        weight = _copy(weights[i % len(weights)], real) if weights.ndim else float(weights)
+        weight = weights[i % len(weights)].to("cpu", real).numpy().copy() if weights.ndim else float(weights)
         model = Potts(costs[i].to("cpu", real).contiguous().numpy(), weight, connectivity)
         _check_costs(model, i)
-        start = None if initial is None else _copy(initial[i], torch.int32)
+        start = None if initial is None else initial[i].to("cpu", torch.int32).contiguous().numpy()
         labels[i] = torch.from_numpy(minimise(model, start, exact))
     return labels
 
@@ -83,10 +83,6 @@ def _empty_labels(costs: Tensor, *_: object) -> Tensor:
 
 # As one operator, the cut passes through torch.compile and fake tensors whole.
 _expansion = primitive("alpha_expansion", _expand_each, _empty_labels)
-
-
-def _copy(tensor: Tensor, dtype: torch.dtype) -> np.ndarray:
-    return tensor.to("cpu", dtype, copy=True, memory_format=torch.contiguous_format).numpy()
 
 
 def _checked_weights(costs: Tensor, weight: float | Tensor, connectivity: int) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 def minimum_cut(
     gains: np.ndarray, tails: np.ndarray, heads: np.ndarray, capacities: np.ndarray
 ) -> np.ndarray:
-    """A mask of the smallest set of nodes that maximises its gains, less the capacities of the edges leaving it.
+    """A mask of the smallest set of nodes that maximises its gains less the capacities of edges leaving it.
 
     Edges are undirected. All values must be finite and no capacity negative, or the solver may hang.
     Boykov and Kolmogorov, "An experimental comparison of min-cut/max-flow algorithms", 2004.

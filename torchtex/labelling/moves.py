@@ -1,7 +1,5 @@
 """Expansion moves on reduced graphs, from coarse to fine."""
 
-from itertools import cycle, islice
-
 import numpy as np
 
 from .._kernels import expansion_cpu as kernels
@@ -15,13 +13,18 @@ _FULL_CYCLES = 100  # a guard against rounding errors that undo each other; conv
 # A seed gains this share of its edges' weight. Whatever gains less per pixel pays for its border only if it
 # is about 8 pixels thick, and then a coarser level finds it.
 _SEED_SHARE = 1 / 16
+# Coarse levels blur weak edges, so uneven weights lower that bar, by this share of their spread.
+# Pixels with flat costs then join the move, and a border can jump across them to a weak edge.
+_SPREAD_SHARE = 1 / 256
 _MOST_NODES = 2**19  # in one graph, which then takes about 200 MB
 
 
 def minimise(model: Potts, initial: np.ndarray | None, exact: bool, cycles: int = _CYCLES) -> np.ndarray:
-    """Labels (H, W) of low energy, in int32. Overwrites `initial`."""
+    """Labels (H, W) of low energy, in int32."""
     if model.strongest == 0 or len(model.costs) == 1:
         return model.nearest()
+    if initial is not None:
+        initial = model.originals[initial]
     if model.lowest.size <= _FEW_PIXELS:
         labelling = _Labelling(model, model.nearest() if initial is None else initial)
         return labelling.converge()
@@ -51,19 +54,19 @@ class _Labelling:
     """Labels that moves improve in place. No move raises the energy."""
 
     def __init__(self, model: Potts, labels: np.ndarray) -> None:
-        self.labels, self.classes, size = labels, len(model.costs), labels.size
+        self.labels, size = labels, labels.size
+        self.alphas = sorted(set(model.originals.tolist()))
         links = np.zeros(model.shape, np.uint8)
         for k, (starts, stops) in enumerate(model.ends):
             links[starts] |= 1 << k
             links[stops] |= 16 << k
-        weight = model.weight
+        weight, spread = model.weight, model.average - model.weakest
         self.grid = kernels.Grid(
             costs=model.costs.reshape(-1, size),
             weights=weight.reshape(-1, size) if isinstance(weight, np.ndarray) else None,
             unit=1.0 if isinstance(weight, np.ndarray) else weight,
             reach=model.connectivity * model.strongest,
-            margin=model.connectivity * model.weakest * _SEED_SHARE,
-            tie=model.tie,
+            margin=model.connectivity * (model.weakest * _SEED_SHARE - spread * _SPREAD_SHARE),
             offsets=tuple(way * (down * model.shape[1] + right) for way in (1, -1) for down, right in STEPS),
             links=links.ravel(),
             labels=labels.ravel(),
@@ -82,12 +85,12 @@ class _Labelling:
             disputed = _where(proposal != grid.labels)
             sites, owners = np.concatenate([sites, disputed]), np.concatenate([owners, proposal[disputed]])
         changes = []
-        for alpha in range(self.classes):
+        for alpha in self.alphas:
             # Settling the seeds among themselves removes scattered noise, and leaves lines and blobs.
             seeds, switched = kernels.settle(grid, kernels.seeds(grid, alpha), alpha)
             origins = np.concatenate([seeds, switched, sites[owners == alpha]])
             changes.append(np.concatenate([switched, self._expand_near(origins, alpha)]))
-        for alpha in islice(cycle(range(self.classes)), (cycles - 1) * self.classes):
+        for alpha in self.alphas * (cycles - 1):
             changed = np.concatenate(changes)
             if not len(changed):
                 break
@@ -96,10 +99,10 @@ class _Labelling:
     def converge(self) -> np.ndarray:
         """Offer each label to every pixel until none is taken. Returns the labels."""
         spent = 0  # labels in a row that have nothing left to take
-        for alpha in islice(cycle(range(self.classes)), _FULL_CYCLES * self.classes):
+        for alpha in self.alphas * _FULL_CYCLES:
             changed = self._expand(_where(self.grid.labels != alpha), alpha, self.labels.size)
             spent = 1 if len(changed) else spent + 1
-            if spent == self.classes:
+            if spent == len(self.alphas):
                 break
         return self.labels
 
@@ -107,11 +110,13 @@ class _Labelling:
         return self._expand(kernels.surround(self.grid, origins, alpha, _RINGS), alpha, _MOST_NODES)
 
     def _expand(self, pixels: np.ndarray, alpha: int, most_nodes: int) -> np.ndarray:
-        """Make the best move over `pixels`, in bands of rows if they are too many. Returns those that switch."""
+        """Make the best move over `pixels`, in bands of rows if need be. Returns those that switch."""
         undecided, *switched = kernels.settle(self.grid, pixels, alpha)
         undecided.sort()
         for first in range(0, len(undecided), most_nodes):
             band = undecided[first : first + most_nodes]
-            switched.append(band[minimum_cut(*kernels.graph(self.grid, band, alpha))])
+            gains, *edges = kernels.graph(self.grid, band, alpha)
+            # Label 0 wins ties: it takes all but the smallest set that is better off staying.
+            switched.append(band[minimum_cut(gains, *edges) if alpha else ~minimum_cut(-gains, *edges)])
             kernels.relabel(self.grid, switched[-1], alpha)
         return np.concatenate(switched)

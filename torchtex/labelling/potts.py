@@ -10,8 +10,6 @@ from torch.nn.functional import avg_pool2d
 
 # From a pixel to its right, lower, lower-right and lower-left neighbour, as (down, right).
 STEPS = ((0, 1), (1, 0), (1, 1), (1, -1))
-# The tie-breaking bias, as a share of a typical cost or weight: above float64's noise, far below float32's.
-_TIE = 2.0**-36
 
 Window = tuple[slice, slice]
 
@@ -29,7 +27,7 @@ def edge_ends(height: int, width: int, connectivity: int) -> list[tuple[Window, 
 
 @dataclass
 class Potts:
-    """`costs` is (C, H, W). `weight` is a number or (connectivity / 2, H, W), which this object may overwrite."""
+    """`costs` is (C, H, W). `weight` is a number, or an array (connectivity / 2, H, W) to keep and alter."""
 
     costs: np.ndarray
     weight: float | np.ndarray
@@ -40,7 +38,7 @@ class Potts:
         self.ends = edge_ends(self.shape[0], self.shape[1], self.connectivity)
         self.lowest = self.costs.min(0)
         if not isinstance(self.weight, np.ndarray):
-            self.weakest = self.strongest = self.weight
+            self.weakest = self.average = self.strongest = self.weight
             return
         edges = [plane[starts] for plane, (starts, _) in zip(self.weight, self.ends, strict=True)]
         self.strongest = max(float(weights.max(initial=0)) for weights in edges)
@@ -49,24 +47,22 @@ class Potts:
             plane[len(plane) - down :] = self.strongest
             if right:
                 plane[:, -1 if right > 0 else 0] = self.strongest
-        self.weakest = float(self.weight.min())
+        self.weakest, self.average = float(self.weight.min()), float(self.weight.mean(dtype=np.float64))
 
     def nearest(self) -> np.ndarray:
         """Each pixel's cheapest label."""
         return torch.from_numpy(self.costs).min(0).indices.int().numpy()
 
     @cached_property
-    def tie(self) -> float:
-        """A cost per label index that breaks ties and nothing else, however costs and weights are scaled."""
-        step = self.lowest.size // 64 + 1
-        with np.errstate(over="ignore"):
-            excess = self.costs.reshape(len(self.costs), -1)[:, ::step] - self.lowest.ravel()[::step]
-        typical = self.strongest
-        for sample in (excess, np.ravel(self.weight)[::step]):
-            positive = np.sort(sample[sample > 0])
-            if len(positive):
-                typical = min(typical, float(positive[len(positive) // 2]))
-        return _TIE * typical
+    def originals(self) -> np.ndarray:
+        """For each label, the lowest one that has the same costs everywhere."""
+        originals = np.arange(len(self.costs), dtype=np.int32)
+        alike: dict[bytes, list[int]] = {}
+        for label, plane in enumerate(self.costs):
+            candidates = alike.setdefault(plane.ravel()[:: plane.size // 251 + 1].tobytes(), [])
+            originals[label] = next((c for c in candidates if np.array_equal(self.costs[c], plane)), label)
+            candidates.append(label)
+        return originals
 
     def halved(self) -> Self:
         """The model whose pixels are this one's 2 x 2 blocks, in units of the strongest weight."""
