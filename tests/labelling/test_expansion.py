@@ -192,7 +192,7 @@ def test_large_moves_are_cut_in_bands(monkeypatch):
     costs -= costs.amin(1, keepdim=True)
     whole = potts_energy(costs, alpha_expansion(costs, 1), 1)
     sizes = record_graph_sizes(monkeypatch)
-    monkeypatch.setattr(moves, "_MOST_NODES", 300)
+    monkeypatch.setattr(moves, "_LOCAL_NODES", 300)
     assert potts_energy(costs, alpha_expansion(costs, 1), 1) <= 1.01 * whole
     assert max(sizes) == 300
 

@@ -16,7 +16,8 @@ _SEED_SHARE = 1 / 16
 # Coarse levels blur weak edges, so uneven weights lower that bar, by this share of their spread.
 # Pixels with flat costs then join the move, and a border can jump across them to a weak edge.
 _SPREAD_SHARE = 1 / 256
-_MOST_NODES = 2**19  # in one graph, which then takes about 200 MB
+# Nodes in one graph, at about 400 bytes each. Small graphs stay in cache; large ones can flip broad areas.
+_LOCAL_NODES, _BROAD_NODES = 2**16, 2**19
 
 
 def minimise(model: Potts, initial: np.ndarray | None, exact: bool, cycles: int = _CYCLES) -> np.ndarray:
@@ -84,17 +85,22 @@ class _Labelling:
         if proposal is not None:
             disputed = _where(proposal != grid.labels)
             sites, owners = np.concatenate([sites, disputed]), np.concatenate([owners, proposal[disputed]])
+        most_nodes = _LOCAL_NODES if proposal is None and grid.margin > 0 else _BROAD_NODES
+
+        def expand_near(origins: np.ndarray, alpha: int) -> np.ndarray:
+            return self._expand(kernels.surround(grid, origins, alpha, _RINGS), alpha, most_nodes)
+
         changes = []
         for alpha in self.alphas:
             # Settling the seeds among themselves removes scattered noise, and leaves lines and blobs.
             seeds, switched = kernels.settle(grid, kernels.seeds(grid, alpha), alpha)
             origins = np.concatenate([seeds, switched, sites[owners == alpha]])
-            changes.append(np.concatenate([switched, self._expand_near(origins, alpha)]))
+            changes.append(np.concatenate([switched, expand_near(origins, alpha)]))
         for alpha in self.alphas * (cycles - 1):
             changed = np.concatenate(changes)
             if not len(changed):
                 break
-            changes = [*changes[1:], self._expand_near(kernels.relevant(grid, changed, alpha), alpha)]
+            changes = [*changes[1:], expand_near(kernels.relevant(grid, changed, alpha), alpha)]
 
     def converge(self) -> np.ndarray:
         """Offer each label to every pixel until none is taken. Returns the labels."""
@@ -105,9 +111,6 @@ class _Labelling:
             if spent == len(self.alphas):
                 break
         return self.labels
-
-    def _expand_near(self, origins: np.ndarray, alpha: int) -> np.ndarray:
-        return self._expand(kernels.surround(self.grid, origins, alpha, _RINGS), alpha, _MOST_NODES)
 
     def _expand(self, pixels: np.ndarray, alpha: int, most_nodes: int) -> np.ndarray:
         """Make the best move over `pixels`, in bands of rows if need be. Returns those that switch."""
