@@ -114,6 +114,7 @@ class _Labelling:
 
     def _expand(self, pixels: np.ndarray, alpha: int, most_nodes: int) -> np.ndarray:
         """Make the best move over `pixels`, in bands of rows if need be. Returns those that switch."""
+        pixels.sort()  # sweeps in memory order are twice as quick on large images
         undecided, *switched = kernels.settle(self.grid, pixels, alpha)
         undecided.sort()
         for first in range(0, len(undecided), most_nodes):
