@@ -6,7 +6,7 @@ from importlib import import_module
 
 import torch
 
-from torchtex._kernels import nearest, window
+from torchtex._kernels import gaussian, filter, filter_fft, glcm, lbp, nearest, window
 
 
 @dataclass
@@ -41,11 +41,40 @@ def histograms(*shape):
     return sparse / sparse.sum(-1, keepdim=True).clamp(min=1e-9)
 
 
+def holed(*shape):
+    """Random images with a NaN and an infinity."""
+    images = torch.rand(shape)
+    images[0, 1, 2], images[-1, -1, -3] = torch.nan, torch.inf
+    return images
+
+
+def eight_bit(*shape):
+    """Few grey levels, so that interpolated points often tie with the centre."""
+    return (100 + codes(4, *shape)) / 255
+
+
+def greys(levels, *shape):
+    """Levels, and -1 for missing pixels."""
+    return torch.randint(-1, levels, shape, dtype=torch.int32)
+
+
+def gaussians(groups, members, depth):
+    whitening = torch.randn(groups, members, depth, depth).tril() / depth
+    return torch.randn(groups, members, depth), whitening, torch.randn(groups, members)
+
+
 def cases(name, reference, **makers):
     return [Case(name, reference, label, make) for label, make in makers.items()]
 
 
 CASES = [
+    *cases(
+        "gaussian_score",
+        gaussian.reference,
+        one_value=lambda: (torch.randn(1, 1, 1, 1), *gaussians(1, 1, 1)),
+        deep=lambda: (torch.randn(1, 49, 5, 7), *gaussians(3, 1, 49)),
+        plain=lambda: (torch.randn(2, 25, 13, 11), *gaussians(2, 3, 25)),
+    ),
     *cases(
         "nearest_centre",
         nearest.reference,
@@ -78,5 +107,51 @@ CASES = [
         many_bins=lambda: (codes(300, 1, 5, 19), histograms(2, 1, 300), 5, None),
         embedded=lambda: (codes(20, 1, 66, 13), torch.rand(2, 2, 7), 8, torch.rand(20, 7)),
         plain=lambda: (codes(36, 2, 67, 66), histograms(2, 2, 36), 7, None),
+    ),
+    *cases(
+        "filter_direct",
+        filter.direct_reference,
+        past_the_image=lambda: (torch.rand(1, 1, 3), torch.randn(1, 4, 9)),
+        missing=lambda: (holed(1, 6, 9), torch.randn(18, 3, 2)),
+        plain=lambda: (torch.rand(2, 3, 531), torch.randn(3, 3, 3)),
+    ),
+    *cases(
+        "filter_separable",
+        filter.separable_reference,
+        past_the_image=lambda: (torch.rand(1, 2, 1), torch.rand(1, 7), torch.rand(1, 5)),
+        long=lambda: (torch.rand(2, 5, 70), torch.randn(2, 6), torch.randn(2, 9)),
+        plain=lambda: (torch.rand(1, 66, 7), torch.randn(3, 2), torch.randn(3, 3)),
+    ),
+    *cases(
+        "filter_energy",
+        filter.energy_reference,
+        past_the_image=lambda: (torch.rand(1, 2, 3), torch.rand(1, 7), torch.rand(1, 5), 9),
+        wide=lambda: (holed(1, 3, 530).nan_to_num(torch.nan, 0), torch.randn(2, 1), torch.randn(2, 3), 4),
+        plain=lambda: (torch.rand(1, 69, 7), torch.randn(2, 2), torch.randn(2, 1), 7),
+    ),
+    *cases(
+        "filter_fft",
+        filter_fft.fft_reference,
+        past_the_image=lambda: (torch.rand(1, 2, 1), torch.randn(1, 20, 5) / 10, 1, 2),
+        missing=lambda: (holed(2, 9, 20), torch.randn(4, 5, 4), 2, 2),
+        largest_of_six=lambda: (torch.rand(1, 11, 150), torch.randn(12, 3, 7), 6, torch.inf),
+        plain=lambda: (torch.rand(2, 7, 131), torch.randn(3, 9, 9) / 3, 1, 2),
+    ),
+    *cases(
+        "lbp_codes",
+        lbp.lbp_reference,
+        past_the_image=lambda: (torch.rand(1, 2, 1), 5, 2.5, "nri_uniform", False),
+        missing=lambda: (holed(1, 6, 9), 8, 1, "default", False),
+        long_ror=lambda: (eight_bit(1, 4, 33), 18, 2, "ror", False),
+        long_uniform=lambda: (eight_bit(1, 4, 99).cumsum(2), 17, 1, "uniform", False),
+        two_words=lambda: (eight_bit(1, 4, 99), 33, 1, "nri_uniform", False),
+        plain=lambda: (eight_bit(2, 5, 131), 8, 1, "ror", True),
+    ),
+    *cases(
+        "glcm_statistics",
+        glcm.glcm_reference,
+        no_pair=lambda: (greys(2, 1, 1, 1), 3, 2, [0, 1], torch.float32),
+        far_and_even=lambda: (greys(40, 1, 3, 9), 4, 40, [0, 3, -2, 1, 3, 0], torch.float64),
+        plain=lambda: (greys(4, 1, 6, 35), 3, 4, [0, 1, 1, 1, 1, 0, 1, -1], torch.float32),
     ),
 ]

@@ -1,13 +1,14 @@
-"""Correlation tap by tap, with whole or separable kernels.
+"""Correlation tap by tap, with whole or separable kernels."""
 
-The references add up shifted copies rather than call `conv2d`, which TF32 and autocast would round.
-"""
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from torchtex._kernels.dispatch import primitive
+from torchtex._kernels.window import mean_reference
 
 
 def reflect(images: Tensor, left: int, right: int, top: int, bottom: int) -> Tensor:
@@ -29,24 +30,31 @@ def margins(height: int, width: int) -> tuple[int, int, int, int]:
 
 def direct_reference(images: Tensor, kernels: Tensor) -> Tensor:
     """Images `(N, H, W)` and kernels `(K, h, w)` to `(N, K, H, W)`, reflecting at the edge."""
-    return _correlate(reflect(images, *margins(*kernels.shape[1:]))[:, None], kernels)
+    return _correlate(reflect(images[:, None], *margins(*kernels.shape[1:])), kernels)
 
 
 def separable_reference(images: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
     """The same for the outer products of `columns` `(K, h)` and `rows` `(K, w)`."""
-    padded = reflect(images, *margins(columns.shape[1], rows.shape[1]))
-    return _correlate(_correlate(padded[:, None], columns[:, :, None]), rows[:, None, :])
+    padded = reflect(images[:, None], *margins(columns.shape[1], rows.shape[1]))
+    return _correlate(_correlate(padded, columns[:, :, None]), rows[:, None, :])
+
+
+def energy_reference(images: Tensor, columns: Tensor, rows: Tensor, window: int) -> Tensor:
+    """The mean magnitude of those responses over a window that is clipped at the edge."""
+    return mean_reference(separable_reference(images, columns, rows).abs(), window, False)
 
 
 def _correlate(padded: Tensor, kernels: Tensor) -> Tensor:
-    _, height, width = kernels.shape
-    rows, columns = padded.shape[2] - height + 1, padded.shape[3] - width + 1
-    taps = kernels.flatten(1)[:, :, None, None].unbind(1)
-    shifted = [padded[:, :, y : y + rows, x : x + columns] for y in range(height) for x in range(width)]
-    total = shifted[0] * taps[0]
-    for pixels, tap in zip(shifted[1:], taps[1:], strict=True):
-        total = torch.addcmul(total, pixels, tap)
-    return total
+    """One input channel under every kernel, or one channel under each."""
+    with full_precision(padded) as dtype:
+        return F.conv2d(padded.to(dtype), kernels[:, None].to(dtype), groups=padded.shape[1]).to(padded.dtype)
+
+
+@contextmanager
+def full_precision(like: Tensor) -> Iterator[torch.dtype]:
+    """Turn autocast off, and give a type whose products TF32 leaves alone. Its own switch is global."""
+    with torch.autocast("cpu" if like.is_meta else like.device.type, enabled=False):
+        yield torch.float64 if like.is_cuda else like.dtype
 
 
 def empty_responses(images: Tensor, kernels: Tensor, *_: object) -> Tensor:
@@ -55,3 +63,4 @@ def empty_responses(images: Tensor, kernels: Tensor, *_: object) -> Tensor:
 
 filter_direct = primitive("filter_direct", direct_reference, empty_responses)
 filter_separable = primitive("filter_separable", separable_reference, empty_responses)
+filter_energy = primitive("filter_energy", energy_reference, empty_responses)

@@ -1,5 +1,6 @@
 """Numba kernels for direct and separable filters: each pads a tile in cache, then runs every kernel on it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.cpu import jit, run_parallel
-from torchtex._kernels.simd import load, splat, store
+from torchtex._kernels.huge_pages import on_huge_pages
+from torchtex._kernels.simd import load, splat, store, where_less
 
 _LANES = 64  # eight AVX2 registers, enough to hide the latency of a multiply-add
 _ROWS, _COLUMNS = 64, 512
@@ -21,8 +23,14 @@ def filter_separable(images: Tensor, columns: Tensor, rows: Tensor, result: Tens
     return _over_tiles(_separable, columns.shape[1] + rows.shape[1], images, columns, rows, result)
 
 
+def filter_energy(images: Tensor, columns: Tensor, rows: Tensor, window: int, result: Tensor) -> Any:
+    window = min(window, 2 * max(images.shape[1:]))
+    taps = columns.shape[1] + rows.shape[1] + window
+    return _over_tiles(partial(_energy, window), taps, images, columns, rows, result)
+
+
 def _over_tiles(kernel: Any, taps: int, *tensors: Tensor) -> Any:
-    result = tensors[-1]
+    result = on_huge_pages(tensors[-1])
     if result.dtype != torch.float32:
         return NotImplemented
     count, _, height, width = result.shape
@@ -64,34 +72,61 @@ def copy_padded(image: np.ndarray, top: int, left: int, rows: int, columns: int,
 
 
 @jit
-def _store_some(result: np.ndarray, index: int, vector: Any, count: int, spare: np.ndarray) -> None:
-    store(spare, 0, vector)
-    for lane in range(count):
-        store(result, index + lane, load(spare, lane, 1))
+def aligned(rows: int, columns: int) -> np.ndarray:
+    """Zeros whose rows, at least `columns` long, start on cache lines."""
+    columns = (columns + 15) // 16 * 16
+    memory = np.zeros(rows * columns + 16, np.float32)
+    skip = -np.intp(memory.ctypes.data // 4) % 16
+    return memory[skip : skip + rows * columns].reshape(rows, columns)
+
+
+@jit
+def _weighted(total: Any, source: np.ndarray, at: int, step: int, taps: np.ndarray, row: int) -> Any:
+    """`total` plus the vectors that lie `step` apart from `at`, each times its tap."""
+    for tap in range(taps.shape[1]):
+        total += load(source, at + tap * step, _LANES) * splat(taps[np.uintp(row), tap], _LANES)
+    return total
+
+
+@jit
+def _store_row(row: np.ndarray, count: int, result: np.ndarray, at: int) -> None:
+    for x in range(0, count - 7, 8):
+        store(result, at + x, load(row, x, 8))
+    for x in range(count // 8 * 8, count):
+        store(result, at + x, load(row, x, 1))
+
+
+@jit
+def _both_passes(
+    tile: np.ndarray, y: int, columns: int, down: np.ndarray, across: np.ndarray, k: int, line: np.ndarray
+) -> None:
+    """Filter one row of a padded tile into `line`."""
+    stride, zero = tile.shape[1], splat(0, _LANES)
+    for x in range(0, columns + across.shape[1] - 1, _LANES):
+        store(line, x, _weighted(zero, tile, y * stride + x, stride, down, k))
+    for x in range(0, columns, _LANES):
+        store(line, x, _weighted(zero, line, x, np.intp(1), across, k))
 
 
 @jit
 def _direct(images: np.ndarray, kernels: np.ndarray, result: np.ndarray, start: int, stop: int) -> None:
     _, count, height, width = result.shape
     _, tall, wide = kernels.shape
-    stride = min(width, _COLUMNS) + wide + _LANES
-    tile, spare = np.zeros((_ROWS + tall, stride), np.float32), np.zeros((1, _LANES), np.float32)
+    tile = aligned(_ROWS + tall, min(width, _COLUMNS) + wide + _LANES)
+    line, taps = aligned(np.intp(1), tile.shape[1]), kernels.reshape(-1, wide)
     for number in range(start, stop):
-        n, top, left, rows, columns = locate(number, height, width, _ROWS, _COLUMNS)
+        n, top, left, rows, columns = locate(number, height, width, np.intp(_ROWS), np.intp(_COLUMNS))
         copy_padded(images[n], top - tall // 2, left - wide // 2, rows + tall - 1, columns + wide - 1, tile)
         for k in range(count):
             for y in range(rows):
-                origin = ((n * count + k) * height + top + y) * width + left
                 for x in range(0, columns, _LANES):
                     total = splat(0, _LANES)
                     for i in range(tall):
-                        at = (y + i) * stride + x
-                        for j in range(wide):
-                            total += load(tile, at + j, _LANES) * splat(kernels[k, i, j], _LANES)
-                    if x + _LANES <= columns:
-                        store(result, origin + x, total)
-                    else:
-                        _store_some(result, origin + x, total, columns - x, spare)
+                        total = _weighted(
+                            total, tile, (y + i) * tile.shape[1] + x, np.intp(1), taps, k * tall + i
+                        )
+                    store(line, x, total)
+                _store_row(line, columns, result, ((n * count + k) * height + top + y) * width + left)
 
 
 @jit
@@ -100,25 +135,83 @@ def _separable(
 ) -> None:
     _, count, height, width = result.shape
     tall, wide = down.shape[1], across.shape[1]
-    stride = (min(width, _COLUMNS) + wide + _LANES + 15) // 16 * 16
-    tile, spare = np.zeros((_ROWS + tall, stride), np.float32), np.zeros((1, _LANES), np.float32)
-    line = np.zeros((1, stride), np.float32)
+    tile = aligned(_ROWS + tall, min(width, _COLUMNS) + wide + _LANES)
+    line = aligned(np.intp(1), tile.shape[1])
     for number in range(start, stop):
-        n, top, left, rows, columns = locate(number, height, width, _ROWS, _COLUMNS)
+        n, top, left, rows, columns = locate(number, height, width, np.intp(_ROWS), np.intp(_COLUMNS))
         copy_padded(images[n], top - tall // 2, left - wide // 2, rows + tall - 1, columns + wide - 1, tile)
         for k in range(count):
             for y in range(rows):
-                for x in range(0, columns + wide - 1, _LANES):
-                    total = splat(0, _LANES)
-                    for i in range(tall):
-                        total += load(tile, (y + i) * stride + x, _LANES) * splat(down[k, i], _LANES)
-                    store(line, x, total)
-                origin = ((n * count + k) * height + top + y) * width + left
+                _both_passes(tile, y, columns, down, across, k, line)
+                _store_row(line, columns, result, ((n * count + k) * height + top + y) * width + left)
+
+
+@jit
+def _sum_down(values: np.ndarray, rows: int, columns: int, window: int) -> None:
+    """Replace each row by the sum of `window` rows from it. Unlike a sliding sum, this subtracts nothing."""
+    stride = values.shape[1]
+    for block in range(0, rows, window):
+        for x in range(0, columns, _LANES):
+            total = splat(0, _LANES)
+            for y in range(block + window - 1, block - 1, -1):
+                total += load(values, y * stride + x, _LANES)
+                store(values, y * stride + x, total)
+            total = splat(0, _LANES)
+            for y in range(block + 1, min(block + window, rows)):
+                total += load(values, (y + window - 1) * stride + x, _LANES)
+                store(values, y * stride + x, load(values, y * stride + x, _LANES) + total)
+
+
+@jit
+def _share(position: int, length: int, window: int) -> float:
+    return 1 / (min(position + (window - 1) // 2, length - 1) - max(position - window // 2, 0) + 1)
+
+
+@jit
+def _energy(
+    window: int,
+    images: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    result: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    _, count, height, width = result.shape
+    tall, wide, half, zero = down.shape[1], across.shape[1], window // 2, splat(0, _LANES)
+    tile = aligned(_ROWS + window + tall, min(width, _COLUMNS) + window + wide + 2 * _LANES)
+    stride = tile.shape[1]
+    sums, line, shares = (
+        aligned(_ROWS + window, stride),
+        aligned(np.intp(1), stride),
+        aligned(np.intp(1), stride),
+    )
+    ones = np.ones((1, window), np.float32)
+    for number in range(start, stop):
+        n, top, left, rows, columns = locate(number, height, width, np.intp(_ROWS), np.intp(_COLUMNS))
+        # The part of the image that this tile's windows cover.
+        y0, y1 = max(top - half, 0), min(top - half + rows + window - 1, height)
+        x0, x1 = max(left - half, 0), min(left - half + columns + window - 1, width)
+        copy_padded(images[n], y0 - tall // 2, x0 - wide // 2, y1 - y0 + tall - 1, x1 - x0 + wide - 1, tile)
+        for x in range(columns):
+            shares[0, x] = _share(left + x, width, window)
+        for k in range(count):
+            for y in range(top - half, top - half + rows + window - 1):
+                at = (y - top + half) * stride
+                inside = y0 <= y < y1
+                for x in range(0, x0 - left + half if inside else columns + window, _LANES):
+                    store(sums, at + x, zero)
+                if inside:
+                    _both_passes(tile, y - y0, x1 - x0, down, across, k, line)
+                    for x in range(0, x1 - x0, _LANES):
+                        value = load(line, x, _LANES)
+                        store(sums, at + x0 - left + half + x, where_less(value, zero, zero - value, value))
+                    for x in range(x1 - left + half, columns + window, _LANES):
+                        store(sums, at + x, zero)
+            _sum_down(sums, rows, columns + window - 1, window)
+            for y in range(rows):
+                share = splat(_share(top + y, height, window), _LANES)
                 for x in range(0, columns, _LANES):
-                    total = splat(0, _LANES)
-                    for j in range(wide):
-                        total += load(line, x + j, _LANES) * splat(across[k, j], _LANES)
-                    if x + _LANES <= columns:
-                        store(result, origin + x, total)
-                    else:
-                        _store_some(result, origin + x, total, columns - x, spare)
+                    total = _weighted(zero, sums, y * stride + x, np.intp(1), ones, np.intp(0))
+                    store(line, x, total * load(shares, x, _LANES) * share)
+                _store_row(line, columns, result, ((n * count + k) * height + top + y) * width + left)

@@ -12,9 +12,10 @@ import numpy as np
 from torch import Tensor
 
 from torchtex._kernels.cpu import jit, run_parallel
-from torchtex._kernels.filter_cpu import copy_padded, locate
+from torchtex._kernels.filter_cpu import aligned, copy_padded, locate
 from torchtex._kernels.filter_fft import reach_of_missing, tile_size
 from torchtex._kernels.filter_fft_simd import square_root, times_i, transpose, twice
+from torchtex._kernels.huge_pages import on_huge_pages
 from torchtex._kernels.simd import load, splat, store, where_less
 
 _STRIP = 8
@@ -39,7 +40,18 @@ def filter_fft(images: Tensor, kernels: Tensor, group: int, order: float, result
     cost = 16 * rows * columns
     run_parallel(_transform_kernels, pairs, kernels.numpy(), rows, columns, roots, spectra, item_cost=cost)
     tiles = count * -(-height // (rows - tall + 1)) * -(-width // (columns - wide + 1))
-    arguments = pixels, tall, wide, rows, columns, roots, spectra, group, euclidean, result.numpy()
+    arguments = (
+        pixels,
+        tall,
+        wide,
+        rows,
+        columns,
+        roots,
+        spectra,
+        group,
+        euclidean,
+        on_huge_pages(result).numpy(),
+    )
     return run_parallel(_filter_tiles, tiles, *arguments, item_cost=cost * (pairs + 1))
 
 
@@ -54,9 +66,7 @@ def _workspace(rows: int, columns: int) -> tuple[np.ndarray, int, int, int]:
     """Memory for two strips, then from the offsets returned for one more and for two whole tiles."""
     strip = max(rows, columns) * _VECTOR
     tile = columns // _STRIP * (rows + 1) * _VECTOR + rows * _VECTOR // _STRIP
-    memory = np.zeros(3 * strip + 2 * tile + _VECTOR, np.float32)
-    skip = -np.intp(memory.ctypes.data // memory.itemsize) % _VECTOR  # to the start of a cache line
-    return memory[skip:], 2 * strip, 3 * strip, 3 * strip + tile
+    return aligned(1, 3 * strip + 2 * tile), 2 * strip, 3 * strip, 3 * strip + tile
 
 
 @jit
@@ -182,7 +192,7 @@ def _filter_tiles(
     _, count, height, width = result.shape
     work, strip, spectrum, responses = _workspace(rows, columns)
     pitch = (rows + 1) * _VECTOR  # not a power of two, or the strips would share their cache sets
-    tile = np.empty((1, rows, columns), images.dtype)
+    tile = np.empty((1, rows, columns), np.float32)
     for number in range(start, stop):
         n, top, left, down, across = locate(number, height, width, rows - tall + 1, columns - wide + 1)
         copy_padded(images[n], top - tall // 2, left - wide // 2, rows, columns, tile[0])

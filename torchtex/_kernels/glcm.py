@@ -53,11 +53,12 @@ def _one_direction(windows: Tensor, levels: int, down: int, across: int, dtype: 
 
 
 @lru_cache(maxsize=16)
-def count_tables(window: int, levels: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """In fixed point, n ln n for each count of pairs, and 1 / (1 + d²) for each difference of levels."""
+def count_tables(window: int, levels: int, device: torch.device) -> tuple[Tensor, ...]:
+    """In fixed point, n ln n and its growth at each count n, and 1 / (1 + d²) for each gap d of levels."""
     n = torch.arange(window * (window + 2) + 2, dtype=torch.float64, device="cpu")
     d = torch.arange(levels, dtype=torch.float64, device="cpu")
-    return (n.xlogy(n) * ONE).round().long().to(device), (ONE / (1 + d * d)).round().long().to(device)
+    n_log_n, closeness = (n.xlogy(n) * ONE).round().long(), (ONE / (1 + d * d)).round().long()
+    return n_log_n.to(device), n_log_n.diff().to(device), closeness.to(device)
 
 
 def empty_statistics(

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from torchtex._kernels.cpu import run_parallel, strict_jit
 from torchtex._kernels.glcm import COUNTED_LEVELS, ONE, count_tables
+from torchtex._kernels.huge_pages import on_huge_pages
 
 _LN2 = math.log(2)
 
@@ -25,20 +26,20 @@ def glcm_statistics(
         return NotImplemented
     count, height, width = grey.shape
     steps = np.array(offsets).reshape(-1, 2)
-    arguments = grey.numpy(), window, steps, *_tables(window, levels), result.numpy()
+    arguments = grey.numpy(), window, steps, *_tables(window, levels), on_huge_pages(result).numpy()
     return run_parallel(_describe_rows, count * height, *arguments, item_cost=8 * width * window * len(steps))
 
 
 @lru_cache(maxsize=4)
 def _tables(window: int, levels: int) -> tuple[np.ndarray, ...]:
-    """The two `count_tables`; what one more pair adds to Σn² and Σn ln n; and the counters of no pairs.
+    """Two of the `count_tables`; what one more pair adds to Σn² and Σn ln n; and the counters of no pairs.
 
     A counter is its own index into the growth table, whose thirds are for unequal levels, equal levels
     (which fill one cell of the matrix rather than two), and the last counter, that of missing pairs.
     """
-    n_log_n, closeness = (table.numpy() for table in count_tables(window, levels, torch.device("cpu")))
-    span = len(n_log_n) - 1
-    unequal = np.stack([2 * np.arange(span) + 1, np.diff(n_log_n)], axis=1)
+    n_log_n, logs, closeness = (table.numpy() for table in count_tables(window, levels, torch.device("cpu")))
+    span = len(logs)
+    unequal = np.stack([2 * np.arange(span) + 1, logs], axis=1)
     growth = np.concatenate([unequal, unequal * [2, 1], 0 * unequal]).ravel()
     counters = np.zeros(levels * (levels + 1) // 2 + 1, np.uint32)
     counters[np.arange(levels) * (np.arange(levels) + 3) // 2] = 2 * span
@@ -58,7 +59,7 @@ def _tally(
     pairs: np.ndarray,
     missing: int,
 ) -> None:
-    """Add or remove the pairs whose top is row `y` in `sums`, and note their counters in `pairs`, by left end."""
+    """Add the pairs whose top is row `y` to `sums`, times `sign`, and note their counters in `pairs`."""
     height, width = image.shape
     inside = 0 <= y < height - abs(down)
     for x in range(width - abs(across)):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torchtex._kernels.cpu import run_parallel, strict_jit
 from torchtex._kernels.filter import reflect
+from torchtex._kernels.huge_pages import on_huge_pages
 from torchtex._kernels.lbp import METHODS, TABLE_POINTS, WORD_POINTS, circle, code_table, tie_tolerance
 
 _ROR, _UNIFORM, _NRI_UNIFORM = (METHODS.index(method) for method in ("ror", "uniform", "nri_uniform"))
@@ -24,7 +25,15 @@ def lbp_codes(images: Tensor, points: int, radius: float, method: str, compact: 
         code_table(points, method, compact, images.device).numpy() if points <= TABLE_POINTS else _NO_TABLE
     )
     tolerance = padded.dtype.type(-tie_tolerance(images.dtype))
-    arguments = padded, corners, weights, tolerance, table, METHODS.index(method), result.numpy()
+    arguments = (
+        padded,
+        corners,
+        weights,
+        tolerance,
+        table,
+        METHODS.index(method),
+        on_huge_pages(result).numpy(),
+    )
     return run_parallel(_code_rows, count * height, *arguments, item_cost=width * points)
 
 

@@ -13,7 +13,8 @@ from torchtex.features.filtering import gaussian_blur, gaussian_radius
 from torchtex.features.second_moment import TINY, central_gradient, second_moments
 
 SIGMAS = (0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5)
-_DIRECTIONS = 8
+_DIRECTIONS = 16  # a power of two
+_STEP = math.pi / _DIRECTIONS
 
 
 def blobworld_features(batch: Tensor, sigmas: Sequence[float] = SIGMAS, tolerance: float = 0.02) -> Tensor:
@@ -41,33 +42,40 @@ def polarity_scale(batch: Tensor, sigmas: Sequence[float] = SIGMAS, tolerance: f
     return scales.to(batch.dtype)
 
 
-def polarity(across: Tensor, down: Tensor, direction: Tensor, sigma: float) -> Tensor:
-    """|E₊ − E₋| / (E₊ + E₋): how far the gradients under a Gaussian agree in sign along `direction`."""
-    agreed = gaussian_blur(across, sigma) * direction.cos() + gaussian_blur(down, sigma) * direction.sin()
-    # E₊ + E₋ is no filter, since each window has its own direction. But that direction is a mix of the two
-    # nearest of a fixed few, whose sums are filters; mixing those alike is right to about 1%.
-    step = math.pi / _DIRECTIONS
-    position = direction / step
-    below = position.floor()
-    index = below.nan_to_num().long() % _DIRECTIONS
-    slopes = [across * math.cos(i * step) + down * math.sin(i * step) for i in range(_DIRECTIONS)]
-    sums = gaussian_blur(torch.stack(slopes, dim=2).abs().flatten(1, 2), sigma).unflatten(
-        1, (-1, _DIRECTIONS)
-    )
-    first, second = sums.gather(2, torch.stack([index, (index + 1) % _DIRECTIONS], dim=2)).unbind(2)
-    past = (position - below) * step
-    total = (first * (step - past).sin() + second * past.sin()) / math.sin(step)
-    return agreed.abs() / (total + TINY**0.5)
+class _Polarity:
+    """|E₊ − E₋| / (E₊ + E₋): how far the gradients under a Gaussian agree in sign along a direction.
+
+    E₊ + E₋ is no filter, since each window has its own direction. But that direction is a mix of the two
+    nearest of a fixed few, whose sums are filters; mixing those alike is right to within a few per cent.
+    """
+
+    def __init__(self, across: Tensor, down: Tensor) -> None:
+        self.across, self.down = across, down
+        angles = _STEP * torch.arange(_DIRECTIONS, dtype=across.dtype, device=across.device)[:, None, None]
+        self.slopes = (
+            (across[:, :, None] * angles.cos() + down[:, :, None] * angles.sin()).abs().flatten(1, 2)
+        )
+
+    def along(self, direction: Tensor, sigma: float) -> Tensor:
+        across, down = gaussian_blur(self.across, sigma), gaussian_blur(self.down, sigma)
+        sums = gaussian_blur(self.slopes, sigma).unflatten(1, (across.shape[1], _DIRECTIONS))
+        below = (direction / _STEP).floor()
+        index = below.nan_to_num().long()
+        first, second = sums.gather(2, torch.stack([index, index + 1], dim=2) & (_DIRECTIONS - 1)).unbind(2)
+        past = direction - below * _STEP
+        total = (first * (_STEP - past).sin() + second * past.sin()) / math.sin(_STEP)
+        return (across * direction.cos() + down * direction.sin()).abs() / (total + TINY**0.5)
 
 
 def _at_selected_scale(batch: Tensor, sigmas: Sequence[float], tolerance: float) -> list[Tensor]:
     """σ, polarity, λ₁ + λ₂ and λ₁ − λ₂."""
     across, down = central_gradient(at_least_single(batch))
+    polarity = _Polarity(across, down)
     chosen: list[Tensor] = []
     coarser = None
     for sigma in sorted(sigmas, reverse=True):  # so that the finest settled scale has the last word
         trace, gap, direction = second_moments(across, down, sigma)
-        agreement = polarity(across, down, direction, sigma)
+        agreement = polarity.along(direction, sigma)
         smoothed = gaussian_blur(agreement.detach(), 2 * sigma)
         here = [sigma + 0 * smoothed, agreement, trace, gap]  # NaN stays NaN
         if coarser is not None:

@@ -1,9 +1,9 @@
 """Smoothed perceptual colour (Haddad, 2007, section 6.1)."""
 
-import torch
 from torch import Tensor
 
 from torchtex._checks import check_images, check_positive
+from torchtex._kernels.filter import full_precision
 from torchtex.features.descriptor import Descriptor, at_least_single, check_unit_range, in_strips
 from torchtex.features.filtering import gaussian_blur, gaussian_radius
 
@@ -21,9 +21,8 @@ def _to_lab(batch: Tensor) -> Tensor:
     from kornia.color import rgb_to_lab  # slow to import
 
     rgb = at_least_single(batch).expand(-1, 3, -1, -1)
-    # kornia multiplies by a matrix, which autocast or TF32 would round.
-    with torch.autocast(batch.device.type, enabled=False):
-        return rgb_to_lab(rgb.double() if rgb.is_cuda else rgb).to(rgb.dtype)
+    with full_precision(rgb) as dtype:  # kornia multiplies by a matrix
+        return rgb_to_lab(rgb.to(dtype)).to(rgb.dtype)
 
 
 class CIELAB(Descriptor):

@@ -1,12 +1,13 @@
 """What all descriptors share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
 from torchtex._checks import check_images
+from torchtex._kernels.huge_pages import on_huge_pages
 
 _STRIP_PIXELS = 1 << 18
 
@@ -74,6 +75,19 @@ def to_grey(batch: Tensor) -> Tensor:
     return green + 0.299 * (red - green) + 0.114 * (blue - green)
 
 
+def concatenate(parts: Sequence[Tensor], dim: int) -> Tensor:
+    """`torch.cat`, on memory that is quick to fill."""
+    if not (parts[0].is_cpu and holds_values(parts[0])) or is_differentiated(*parts):
+        return torch.cat(list(parts), dim)
+    shape = list(parts[0].shape)
+    shape[dim] = sum(part.shape[dim] for part in parts)
+    result = on_huge_pages(parts[0].new_empty(shape))
+    # Unlike `cat`, `copy_` uses every thread on strided parts.
+    for place, part in zip(result.split([part.shape[dim] for part in parts], dim), parts, strict=True):
+        place.copy_(part)
+    return result
+
+
 def in_strips(describe: Callable[[Tensor], Tensor], batch: Tensor, radius: int) -> Tensor:
     """`describe(batch)`, a strip of rows at a time, so that its temporaries stay small."""
     count, channels, height, width = batch.shape
@@ -90,7 +104,7 @@ def in_strips(describe: Callable[[Tensor], Tensor], batch: Tensor, radius: int) 
             start = max(top - radius, 0)
             strip = describe(batch[first : first + images, :, start : top + rows + radius])
             if result is None:
-                result = strip.new_empty(count, strip.shape[1], height, width)
+                result = on_huge_pages(strip.new_empty(count, strip.shape[1], height, width))
             result[first : first + images, :, top : top + rows] = strip[:, :, top - start :][:, :, :rows]
     assert result is not None
     return result

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from torchtex._checks import check_images, check_integer, check_positive
 from torchtex.features.bank import FilterBank, check_scales
-from torchtex.features.descriptor import at_least_single, is_differentiated
+from torchtex.features.descriptor import at_least_single, concatenate, is_differentiated
 from torchtex.features.filtering import apply_filters, gaussian_radius, gaussian_taps
 from torchtex.features.gabor import envelope_sigma, gabor_kernels
 
@@ -17,7 +16,7 @@ FREQUENCIES = tuple(math.sqrt(2) / 2**octave for octave in range(2, 7))
 
 
 def even_gabor_kernels(frequencies: Sequence[float] = FREQUENCIES, orientations: int = 4) -> Tensor:
-    """`(frequencies * orientations, size, size)`: zero mean, unit gain, one octave by 180° / `orientations`."""
+    """`(frequencies * orientations, size, size)`: zero mean, unit gain, and an octave wide."""
     check_integer(orientations, "orientations", 2, 64)
     return 2 * gabor_kernels(frequencies, orientations, 1, _elongation(orientations))[:, :, 0].flatten(0, 1)
 
@@ -41,7 +40,7 @@ def even_gabor_energy(
         blobs = responses.abs().tanh() if is_differentiated(responses) else responses.abs_().tanh_()
         taps = gaussian_taps(0.5 / frequency, blobs)
         energies.append(apply_filters(blobs, (taps, taps)).view(count, channels, orientations, height, width))
-    return torch.cat(energies, dim=2).flatten(1, 2).to(batch.dtype)
+    return concatenate(energies, 2).flatten(1, 2).to(batch.dtype)
 
 
 def _elongation(orientations: int) -> float:

@@ -17,7 +17,9 @@ from torchtex._checks import (
 from torchtex._kernels import window as windows
 from torchtex._kernels.filter import (
     direct_reference,
+    energy_reference,
     filter_direct,
+    filter_energy,
     filter_separable,
     reflect,
     separable_reference,
@@ -26,7 +28,7 @@ from torchtex._kernels.filter_fft import fft_reference, filter_fft
 from torchtex.features.descriptor import at_least_single, holds_values, is_differentiated
 
 METHODS = ("auto", "direct", "separable", "fft")
-_LONGEST_PASSES = 150  # taps down plus across, beyond which the FFT wins
+_LONGEST_PASSES = 600  # taps down plus across, beyond which the FFT wins
 
 
 def apply_filters(batch: Tensor, kernels: Tensor | tuple[Tensor, Tensor], method: str = "auto") -> Tensor:
@@ -38,11 +40,7 @@ def apply_filters(batch: Tensor, kernels: Tensor | tuple[Tensor, Tensor], method
     check_images(batch)
     check_choice(method, "method", METHODS)
     if isinstance(kernels, (tuple, list)):
-        columns, rows = kernels
-        _check_kernels(batch, columns, "columns", "K, h")
-        _check_kernels(batch, rows, "rows", "K, w")
-        if columns.shape[0] != rows.shape[0]:
-            raise ValueError(f"columns and rows must be as many, got {columns.shape[0]} and {rows.shape[0]}")
+        columns, rows = _checked_pair(batch, kernels)
         if method == "separable" or (
             method == "auto" and columns.shape[1] + rows.shape[1] <= _LONGEST_PASSES
         ):
@@ -61,14 +59,27 @@ def apply_filters(batch: Tensor, kernels: Tensor | tuple[Tensor, Tensor], method
 def response_norms(batch: Tensor, kernels: Tensor, group: int, order: float) -> Tensor:
     """The `order`-norm of the responses to each `group` kernels in a row: `(B, C * K / group, H, W)`.
 
-    The responses themselves are never stored whole.
+    The responses of a large image are never stored whole.
     """
     check_images(batch)
     _check_kernels(batch, kernels, "kernels", "K, h, w")
     check_integer(group, "group")
     if kernels.shape[0] % group:
         raise ValueError(f"kernels must come in groups of {group}, got {kernels.shape[0]}")
-    return _fft(batch, kernels, group, order) if group > 1 else apply_filters(batch, kernels).abs()
+    if group > 1 and not _direct_is_faster(batch, kernels):
+        return _fft(batch, kernels, group, order)
+    responses = apply_filters(at_least_single(batch), kernels).unflatten(1, (-1, group))
+    return torch.linalg.vector_norm(responses, order, dim=2).to(batch.dtype)
+
+
+def local_energy(batch: Tensor, kernels: tuple[Tensor, Tensor], window: int) -> Tensor:
+    """`(B, C * K, H, W)`: the mean magnitude over a window of the responses to separable kernels."""
+    check_images(batch)
+    check_integer(window, "window")
+    planes = _as_planes(batch)
+    columns, rows = (taps.to(planes.dtype) for taps in _checked_pair(batch, kernels))
+    energy = energy_reference if is_differentiated(batch, columns, rows) else filter_energy
+    return _as_channels(energy(planes, columns, rows, window), batch)
 
 
 def gaussian_blur(batch: Tensor, sigma: float) -> Tensor:
@@ -122,7 +133,7 @@ def _direct_is_faster(batch: Tensor, kernels: Tensor) -> bool:
     """Judged by one plane, so that an image's result does not depend on its batch."""
     taps = kernels.shape[1] * kernels.shape[2]
     if batch.is_cuda and not is_differentiated(batch, kernels):  # one launch against a dozen
-        return taps <= 81 or kernels.numel() * batch.shape[2] * batch.shape[3] < 1 << 30
+        return taps <= 81 or kernels.numel() * batch.shape[2] * batch.shape[3] < 1 << 31
     return taps <= 25
 
 
@@ -145,6 +156,17 @@ def _as_planes(batch: Tensor) -> Tensor:
 def _as_channels(responses: Tensor, batch: Tensor) -> Tensor:
     count, channels, height, width = batch.shape
     return responses.reshape(count, channels * responses.shape[1], height, width).to(batch.dtype)
+
+
+def _checked_pair(batch: Tensor, kernels: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    if not isinstance(kernels, (tuple, list)) or len(kernels) != 2:
+        raise TypeError(f"separable kernels must be a pair of columns and rows, got {type(kernels).__name__}")
+    columns, rows = kernels
+    _check_kernels(batch, columns, "columns", "K, h")
+    _check_kernels(batch, rows, "rows", "K, w")
+    if columns.shape[0] != rows.shape[0]:
+        raise ValueError(f"columns and rows must be as many, got {columns.shape[0]} and {rows.shape[0]}")
+    return columns, rows
 
 
 def _check_kernels(batch: Tensor, kernels: Tensor, name: str, axes: str) -> None:

@@ -1,4 +1,4 @@
-"""Grey-level co-occurrence features of the window around each pixel (Haralick, Shanmugam and Dinstein, 1973)."""
+"""Grey-level co-occurrence features of the window around each pixel (Haralick et al., 1973)."""
 
 import math
 from collections.abc import Sequence

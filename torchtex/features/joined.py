@@ -8,15 +8,16 @@ from torch import Tensor, nn
 
 from torchtex._checks import check_images
 from torchtex.features.bank import check_scales
-from torchtex.features.descriptor import Descriptor, at_least_single, to_grey
+from torchtex.features.descriptor import Descriptor, at_least_single, concatenate, to_grey
+from torchtex.features.filtering import gaussian_blur
 
 
 class Joined(Descriptor):
     """The `parts` side by side, scaled so that each one's total variance is its weight (by default 1).
 
     A part is a descriptor, its name, or a mapping of "name" and its arguments. Codes join as one-hot vectors.
-    With a colour part, the others describe the luma of an RGB image. The scales start as those of a noise
-    with the spectrum of a photograph; `fit` measures them on your own images.
+    With a colour part, the others describe the luma of an RGB image. The scales start as those of a synthetic
+    picture with the statistics of a photograph; `fit` measures them on your own images.
     """
 
     scales: Tensor
@@ -43,11 +44,11 @@ class Joined(Descriptor):
         self.colour = any(getattr(part, "colour", False) for part in self.parts)
         device = next(iter(self.state_dict().values()), torch.empty(0)).device
         self.scales = nn.Buffer(torch.ones(len(parts), device=device))
-        self.fit([_natural_noise(3 if self.colour else 1).to(device)])
+        self.fit([_dead_leaves(3 if self.colour else 1).to(device)])
 
     @torch.no_grad()
     def fit(self, batches: Iterable[Tensor]) -> Self:
-        """Measure the scales on a stream of images `(C, H, W)` or batches. A constant part keeps its scale."""
+        """Measure the scales on a stream of images or batches. A constant part keeps its scale."""
         counts: list[Any] = [0] * len(self.parts)
         sums, squares = list(counts), list(counts)
         for batch in batches:
@@ -68,7 +69,7 @@ class Joined(Descriptor):
 
     def describe(self, batch: Tensor) -> Tensor:
         scaled = [part * scale for part, scale in zip(self._describe_parts(batch), self.scales, strict=True)]
-        return torch.cat(scaled, dim=1).to(batch.dtype)
+        return concatenate(scaled, 1).to(batch.dtype)
 
     def _describe_parts(self, batch: Tensor) -> list[Tensor]:
         check_images(batch)
@@ -84,12 +85,13 @@ class Joined(Descriptor):
         return described
 
 
-def _natural_noise(channels: int, size: int = 64) -> Tensor:
-    """Amplitude falling as 1 / frequency, around mid grey, with more change of brightness than of hue."""
-    white = torch.randn(1 + channels, size, size, generator=torch.Generator().manual_seed(0), device="cpu")
-    frequency = torch.fft.fftfreq(size, device="cpu")
-    noise = torch.fft.ifft2(
-        torch.fft.fft2(white) / frequency.hypot(frequency[:, None]).clamp(min=1 / size)
-    ).real
-    noise = (noise - noise.mean((1, 2), keepdim=True)) / noise.std((1, 2), keepdim=True)
-    return (0.5 + 0.18 * noise[0] + 0.05 * noise[1:]).clamp(0, 1).float()
+def _dead_leaves(channels: int, size: int = 64, count: int = 400) -> Tensor:
+    """Grainy discs of all sizes that hide one another: a model of the statistics of photographs."""
+    random: dict[str, Any] = {"generator": torch.Generator().manual_seed(0), "device": "cpu"}
+    y, x, area, light, grain = torch.rand(5, count, **random)
+    colours = 0.1 + 0.8 * light + 0.08 * torch.randn(channels, count, **random)
+    axis = torch.arange(size, device="cpu")[:, None] / size
+    covers = (axis[:, None] - y) ** 2 + (axis - x) ** 2 < (1.5 / size) ** 2 / area
+    top = covers.byte().argmax(2)
+    noise = torch.randn(size, size, **random)
+    return gaussian_blur((colours[:, top] + 0.15 * grain[top] ** 2 * noise)[None], 0.6).clamp(0, 1)

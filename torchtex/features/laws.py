@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchtex._checks import check_choice, check_images, check_integer
+from torchtex._checks import check_choice, check_integer
 from torchtex.features.bank import weights
-from torchtex.features.descriptor import Descriptor, at_least_single, is_differentiated
-from torchtex.features.filtering import apply_filters, window_mean
+from torchtex.features.descriptor import Descriptor
+from torchtex.features.filtering import local_energy
 
 # Level, edge, spot, wave, ripple and oscillation.
 _VECTORS = {
@@ -49,14 +49,6 @@ def laws_kernels(size: int = 5, masks: Sequence[str] | None = None) -> tuple[Ten
     return columns, rows
 
 
-def laws_energy(batch: Tensor, kernels: tuple[Tensor, Tensor], window: int = 15) -> Tensor:
-    """`(B, C * K, H, W)`: the mean magnitude of each mask's response over a window."""
-    check_images(batch)
-    responses = apply_filters(at_least_single(batch), kernels)
-    magnitudes = responses.abs() if is_differentiated(responses) else responses.abs_()
-    return window_mean(magnitudes, window).to(batch.dtype)
-
-
 class Laws(Descriptor):
     """Texture energy under masks of `size` 3, 5 or 7: by default 8, 24 or 35 of them."""
 
@@ -75,4 +67,4 @@ class Laws(Descriptor):
         return self.columns[:, :, None] * self.rows[:, None, :]
 
     def describe(self, batch: Tensor) -> Tensor:
-        return laws_energy(batch, (self.columns, self.rows), self.window)
+        return local_energy(batch, (self.columns, self.rows), self.window)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torchtex._checks import check_integer, check_positive
 from torchtex.features.bank import FilterBank, check_odd_size, check_scales, turned_axes, unit_mass, zero_mean
+from torchtex.features.descriptor import concatenate
 from torchtex.features.filtering import apply_filters, response_norms
 
 
@@ -42,7 +43,7 @@ def maximum_response(batch: Tensor, kernels: Tensor, orientations: int = 6) -> T
     parts = [
         part.unflatten(1, (batch.shape[1], -1)) for part in (oriented, apply_filters(batch, kernels[-2:]))
     ]
-    return torch.cat(parts, dim=2).flatten(1, 2)
+    return concatenate(parts, 2).flatten(1, 2)
 
 
 class MR8(FilterBank):

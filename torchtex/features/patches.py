@@ -4,7 +4,7 @@ from torch import Tensor
 
 from torchtex._checks import check_images, check_integer
 from torchtex._kernels.filter import margins, reflect
-from torchtex.features.descriptor import Descriptor
+from torchtex.features.descriptor import Descriptor, concatenate
 
 
 def image_patches(batch: Tensor, size: int = 7) -> Tensor:
@@ -12,7 +12,8 @@ def image_patches(batch: Tensor, size: int = 7) -> Tensor:
     check_images(batch)
     check_integer(size, "size", 1, 255)
     height, width = batch.shape[2:]
-    return reflect(batch, *margins(size, size)).unfold(2, height, 1).unfold(3, width, 1).flatten(1, 3)
+    shifted = reflect(batch, *margins(size, size)).unfold(2, height, 1).unfold(3, width, 1)
+    return concatenate([shifted], 1).flatten(1, 3)
 
 
 class Patches(Descriptor):

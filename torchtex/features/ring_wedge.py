@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from torchtex._checks import check_integer
+from torchtex._checks import check_images, check_integer
 from torchtex.features.bank import FilterBank, check_odd_size, turned_axes, zero_mean
 from torchtex.features.descriptor import in_strips
 from torchtex.features.filtering import apply_filters
@@ -58,6 +58,7 @@ def sorted_ring_wedge(batch: Tensor, kernels: Tensor, rings: int) -> Tensor:
                 wedges[i - 1], wedges[i] = wedges[i - 1].maximum(wedges[i]), wedges[i - 1].minimum(wedges[i])
         return torch.stack([*planes[:rings], *wedges], dim=2).flatten(1, 2)
 
+    check_images(batch)
     return in_strips(describe, batch, kernels.shape[1] // 2)
 
 

@@ -1,0 +1,103 @@
+"""One Triton kernel for direct and separable filters. It reflects as it loads, so nothing is padded."""
+
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from torchtex._kernels.window_cuda import window_mean
+
+_COLUMNS = 128
+_ONE_PASS_TAPS = 49  # up to here a second trip through memory costs more than separating saves
+
+
+def filter_direct(images: Tensor, kernels: Tensor, result: Tensor) -> Any:
+    count, height, width = images.shape
+    filters, tall, wide = kernels.shape
+    if height * width >= 1 << 31:
+        return NotImplemented
+    together = min(triton.next_power_of_2(filters), 8 if 0 < filters % 16 <= 8 else 16)
+    rows = 1 if images.numel() < 1 << 17 else 4 if together > 4 else 8
+    tiles = count * triton.cdiv(height, rows) * triton.cdiv(width, _COLUMNS)
+    _correlate[(tiles, triton.cdiv(filters, together))](
+        images,
+        kernels,
+        result,
+        result.stride(0),
+        height,
+        width,
+        FILTERS=filters,
+        TALL=tall,
+        WIDE=wide,
+        TOGETHER=together,
+        ROWS=rows,
+        COLUMNS=_COLUMNS,
+        REPEATS=tall // 2 >= height or wide // 2 >= width,
+    )
+
+
+def filter_separable(images: Tensor, columns: Tensor, rows: Tensor, result: Tensor) -> Any:
+    if len(columns) > 1 and columns.shape[1] * rows.shape[1] <= _ONE_PASS_TAPS:
+        return filter_direct(images, columns[:, :, None] * rows[:, None, :], result)
+    between = torch.empty_like(images)
+    for k in range(len(columns)):
+        if filter_direct(images, columns[k : k + 1, :, None], between) is NotImplemented:
+            return NotImplemented
+        filter_direct(between, rows[k : k + 1, None], result[:, k])
+
+
+def filter_energy(images: Tensor, columns: Tensor, rows: Tensor, window: int, result: Tensor) -> Any:
+    if filter_separable(images, columns, rows, result) is NotImplemented:
+        return NotImplemented
+    return window_mean(result.abs_(), window, False, result)  # its first pass makes a copy
+
+
+@triton.jit
+def mirror(index: tl.tensor, length: tl.tensor, REPEATS: tl.constexpr) -> tl.tensor:
+    """Reflect an index into range; more than once only if `REPEATS`."""
+    index = tl.abs(index)
+    if REPEATS:
+        index %= tl.maximum(2 * length - 2, 1)
+    return tl.minimum(index, 2 * length - 2 - index)
+
+
+@triton.jit
+def locate(height: tl.tensor, width: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tensor:
+    """This program's image, its pixels' rows and columns, held to the image, and which pixels are in it."""
+    down, across, tile = tl.cdiv(height, ROWS), tl.cdiv(width, COLUMNS), tl.program_id(0)
+    pixel = tl.arange(0, ROWS * COLUMNS)
+    y, x = tile // across % down * ROWS + pixel // COLUMNS, tile % across * COLUMNS + pixel % COLUMNS
+    image = (tile // (across * down)).to(tl.int64)
+    return image, tl.minimum(y, height - 1), tl.minimum(x, width - 1), (y < height) & (x < width)
+
+
+@triton.jit
+def _correlate(
+    images: tl.tensor,
+    kernels: tl.tensor,
+    result: tl.tensor,
+    result_stride: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    FILTERS: tl.constexpr,
+    TALL: tl.constexpr,
+    WIDE: tl.constexpr,
+    TOGETHER: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    REPEATS: tl.constexpr,
+) -> None:
+    image, y, x, inside = locate(height, width, ROWS, COLUMNS)
+    images += image * height * width
+    k = tl.program_id(1) * TOGETHER + tl.arange(0, TOGETHER)[None, :]
+    kernels += tl.minimum(k, FILTERS - 1) * (TALL * WIDE)
+    total = tl.zeros((ROWS * COLUMNS, TOGETHER), result.dtype.element_ty)
+    for i in range(TALL):
+        row = images + mirror(y[:, None] + (i - TALL // 2), height, REPEATS) * width
+        for j in tl.range(WIDE, loop_unroll_factor=4):
+            pixels = tl.load(row + mirror(x[:, None] + (j - WIDE // 2), width, REPEATS))
+            total += pixels * tl.load(kernels + (i * WIDE + j))
+    result += image * result_stride + k.to(tl.int64) * height * width + (y * width + x)[:, None]
+    tl.store(result, total, inside[:, None] & (k < FILTERS))

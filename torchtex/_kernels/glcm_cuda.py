@@ -1,0 +1,179 @@
+"""A Triton kernel for dense co-occurrence features.
+
+Each thread slides the counts of one column and direction down the image. Counts lie by pair of levels and
+then by column, and neighbouring threads take the same pair in the same step, so that they share cache lines.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from torchtex._kernels.glcm import COUNTED_LEVELS, ONE, count_tables
+
+_THREADS = 128
+_LEAST_MEMORY = 1 << 25  # bytes of counts; a larger result may have as many as it has itself
+_ATOMIC = False
+_UNROLL = 1
+_SCALE = 1
+
+
+def glcm_statistics(
+    grey: Tensor, window: int, levels: int, offsets: list[int], dtype: torch.dtype, result: Tensor
+) -> Any:
+    count, height, width = grey.shape
+    directions = triton.next_power_of_2(len(offsets) // 2)
+    bins, kind = levels * (levels + 1) // 2, torch.int16 if window * window < 1 << 15 else torch.int32
+    if _ATOMIC:
+        kind = torch.int32
+    if levels > COUNTED_LEVELS // 4 or directions > _THREADS or height * width >= 1 << 31:
+        return NotImplemented
+    strips = count * triton.cdiv(width, _THREADS // directions)
+    programs = max(_SCALE * max(result.nbytes, _LEAST_MEMORY) // (bins * _THREADS * kind.itemsize), 1)
+    rows = max(triton.cdiv(height, max(programs // strips, 1)), 4)
+    items = strips * triton.cdiv(height, rows)
+    counts = grey.new_empty((min(programs, items), bins, _THREADS), dtype=kind)
+    _slide[(len(counts),)](
+        grey,
+        _steps(tuple(offsets), window, directions, grey.device),
+        *count_tables(window, levels, grey.device),
+        counts,
+        result,
+        height,
+        width,
+        rows,
+        items,
+        WINDOW=window,
+        BINS=bins,
+        DIRECTIONS=directions,
+        THREADS=_THREADS,
+        UNIT=1 / ONE,
+        ATOMIC=_ATOMIC,
+        UNROLL=_UNROLL,
+        num_warps=_THREADS // 32,
+        num_stages=1,
+    )
+
+
+@lru_cache
+def _steps(offsets: tuple[int, ...], window: int, directions: int, device: torch.device) -> Tensor:
+    """The offsets, filled up with directions too long to hold a pair."""
+    return torch.tensor(
+        (offsets + (window, 0) * directions)[: 2 * directions], dtype=torch.int32, device=device
+    )
+
+
+@triton.jit(do_not_specialize=["height", "width", "rows", "items"])
+def _slide(
+    grey: tl.tensor,
+    steps: tl.tensor,
+    n_log_n: tl.tensor,
+    growth: tl.tensor,
+    closeness: tl.tensor,
+    counts: tl.tensor,
+    result: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    rows: tl.tensor,
+    items: tl.tensor,
+    WINDOW: tl.constexpr,
+    BINS: tl.constexpr,
+    DIRECTIONS: tl.constexpr,
+    THREADS: tl.constexpr,
+    UNIT: tl.constexpr,
+    ATOMIC: tl.constexpr,
+    UNROLL: tl.constexpr,
+) -> None:
+    COLUMNS: tl.constexpr = THREADS // DIRECTIONS
+    thread = tl.arange(0, THREADS)
+    down, across = tl.load(steps + thread // COLUMNS * 2), tl.load(steps + thread // COLUMNS * 2 + 1)
+    tall, wide = WINDOW - tl.abs(down), WINDOW - tl.abs(across)
+    # A pair is placed by the top left corner of the box around it.
+    first = tl.maximum(-down, 0) * width + tl.maximum(-across, 0)
+    second = tl.maximum(down, 0) * width + tl.maximum(across, 0)
+    counts += tl.program_id(0).to(tl.int64) * (BINS * THREADS) + thread
+    strips, bands = tl.cdiv(width, COLUMNS), tl.cdiv(height, rows)
+
+    item = tl.program_id(0)
+    while item < items:
+        image, top, left = (
+            (item // (strips * bands)).to(tl.int64),
+            item // strips % bands * rows,
+            item % strips * COLUMNS,
+        )
+        pixels = grey + image * height * width
+        for pair in range(BINS):
+            tl.store(counts + pair * THREADS, 0)
+        zero = tl.zeros((THREADS,), tl.int64)
+        total, unequal = zero.to(tl.int32), zero.to(tl.int32)
+        squares, logs, close, contrast, level_sum, level_squares = zero, zero, zero, zero, zero, zero
+        start = left + thread % COLUMNS - WINDOW // 2
+
+        y = top - WINDOW + 1
+        while y < tl.minimum(top + rows, height):
+            x = (
+                start + (wide * WINDOW - start % wide) % wide
+            )  # the window's column that is a multiple of `wide`
+            for step in tl.range(WINDOW, loop_unroll_factor=UNROLL):
+                in_row = (step < wide) & (tall > 0) & (x >= 0) & (x < width - tl.abs(across))
+                for sign in tl.static_range(-1, 2, 2):
+                    line = y - WINDOW // 2 - 1 + (tall if sign > 0 else 0)
+                    live = (
+                        in_row & (line >= tl.maximum(top - WINDOW // 2, 0)) & (line < height - tl.abs(down))
+                    )
+                    a = tl.load(pixels + (line * width + x + first), live, -1)
+                    b = tl.load(pixels + (line * width + x + second), live, -1)
+                    low, high = tl.minimum(a, b), tl.maximum(a, b)
+                    live = low >= 0
+                    counter = counts + (high * (high + 1) // 2 + low) * THREADS
+                    if ATOMIC:
+                        before = tl.atomic_add(counter, sign, live, sem="relaxed")
+                    else:
+                        before = tl.load(counter, live, 0).to(tl.int32)
+                        tl.store(counter, before + sign, live)
+                    fewer = before if sign > 0 else before - 1
+                    change = tl.where(live, sign, 0)
+                    logs += sign * tl.load(growth + fewer, live, 0)
+                    close += sign * tl.load(closeness + (high - low), live, 0)
+                    squares += change * (2 * fewer + 1) * tl.where(low == high, 2, 1)
+                    total += change
+                    unequal += tl.where(low == high, 0, change)
+                    contrast += change * (high - low) * (high - low)
+                    level_sum += change * (low + high)
+                    level_squares += change * (low * low + high * high)
+                x = tl.where(x + 1 < start + wide, x + 1, start)
+
+            if y >= top:
+                kind = result.dtype.element_ty
+                share = tl.where(total > 0, 1 / tl.maximum(total, 1).to(kind), 0)
+                # Levels that hardly vary would cancel in float32.
+                spread = 2 * total * level_squares.to(tl.float64) - (level_sum * level_sum).to(tl.float64)
+                spread = tl.where(contrast > 0, spread.to(kind), 1)
+                entropy = (tl.load(n_log_n + total) - logs).to(kind) * UNIT + unequal.to(
+                    kind
+                ) * 0.6931471805599453
+                found = _over_directions((total > 0).to(kind), DIRECTIONS)
+                column = left + tl.arange(0, COLUMNS)
+                for feature in tl.static_range(5):
+                    if feature == 0:
+                        value = squares.to(kind) * share * share / 2
+                    elif feature == 1:
+                        value = entropy * share
+                    elif feature == 2:
+                        value = close.to(kind) * UNIT * share
+                    elif feature == 3:
+                        value = contrast.to(kind) * share
+                    else:
+                        value = tl.where(total > 0, 1 - (2 * total * contrast).to(kind) / spread, 0)
+                    at = ((image * 5 + feature) * height + y) * width + column
+                    tl.store(result + at, _over_directions(value, DIRECTIONS) / found, column < width)
+            y += 1
+        item += tl.num_programs(0)
+
+
+@triton.jit
+def _over_directions(values: tl.tensor, DIRECTIONS: tl.constexpr) -> tl.tensor:
+    return tl.sum(tl.reshape(values, (DIRECTIONS, values.shape[0] // DIRECTIONS)), 0)
