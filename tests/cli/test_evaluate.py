@@ -93,6 +93,8 @@ def test_the_table(label_maps, capsys):
 
 def test_two_files(label_maps):
     assert evaluate("labels", "results/b.png", "truth/a.png").scores()["accuracy"] == 0.75
+    with pytest.raises(FileNotFoundError, match=r"c\.png"):
+        evaluate("labels", "results/b.png", "truth/c.png")
 
 
 def test_strengths_hierarchies_and_label_maps_give_the_same_scores(scores):

@@ -18,7 +18,7 @@ def test_precision_recall_shows_the_curve_over_lines_of_equal_f():
     recall, precision = axes.lines[4].get_data()
     assert 2 * recall * precision / (recall + precision) == pytest.approx(0.5)
     assert (axes.lines[9].get_ydata() == counts.curves()["precision"]).all()
-    assert axes.get_legend().get_texts()[0].get_text().startswith(AWKWARD)
+    assert axes.get_legend().get_texts()[0].get_text().endswith(AWKWARD)
 
 
 def test_hoover_has_a_panel_per_kind():

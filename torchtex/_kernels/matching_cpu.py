@@ -115,7 +115,8 @@ def _follow(
                 changes = maps[level, y, word] ^ (maps[level - 1, y, word] if level else np.uint64(0))
                 changes &= near[y, word]
                 while changes:
-                    node = before[0, y, 64 * word + np.int64(trailing_zeros(changes))]
+                    bit = trailing_zeros(changes)  # type: ignore[call-arg]
+                    node = before[0, y, 64 * word + int(np.int64(bit))]
                     changes &= changes - np.uint64(1)
                     if nodes[node, _PRICE] == _ABSENT:
                         root, nodes[node, _PRICE] = node, _PAIR

@@ -20,9 +20,10 @@ def renumber(values: np.ndarray, second: np.ndarray | None = None) -> np.ndarray
 def _tabulate(first: np.ndarray, second: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     rows, start, used = np.empty((0, 3), np.int64), 0, 0
     while start < len(first):
-        rows, earlier = np.zeros((max(4 * used, 1024), 3), np.int64), rows
+        rows, earlier = np.empty((max(4 * used, 1024), 3), np.int64), rows
         rows[:used] = earlier
-        start, used = _fill(first, second, numbers, rows, np.full(2 * len(rows), -1), start, used)
+        slots = np.full(2 * len(rows), -1, np.int32)
+        start, used = _fill(first, second, numbers, rows, slots, start, used)
     return rows[:used]
 
 
@@ -56,7 +57,7 @@ def _fill(
             stop += 1
         slot = _slot(slots, rows, a, b)
         if slots[slot] < 0:
-            slots[slot], rows[used, 0], rows[used, 1] = used, a, b
+            slots[slot], rows[used, 0], rows[used, 1], rows[used, 2] = used, a, b, 0
             used += 1
         rows[slots[slot], 2] += stop - start
         for index in range(start, min(stop, len(numbers))):

@@ -70,6 +70,8 @@ def evaluate(
 
 
 def _pairs(results: Path, truth: Path, scorer: Scorer) -> dict[str, tuple[Path, Path]]:
+    for path in results, truth:
+        path.stat()  # name the one that is missing
     if results.is_file() and truth.is_file():
         return {results.name: (results, truth)}
     pairs = pair_by_stem(results, truth, scorer.suffixes, scorer.suffixes)

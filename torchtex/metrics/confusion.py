@@ -114,4 +114,6 @@ def cross(result: np.ndarray, truth: np.ndarray, ignore: int | None = None) -> C
     from torchtex._kernels.pairs_cpu import count_pairs
 
     table = count_pairs(truth.ravel(), result.ravel())
-    return Confusion(UNLABELLED if ignore is None else ignore, *table[table[:, 0] != UNLABELLED].T.copy())
+    labelled = table[:, 0] != UNLABELLED
+    columns = (column[labelled] for column in table.T)
+    return Confusion(UNLABELLED if ignore is None else ignore, *columns)

@@ -43,3 +43,11 @@ class Overlaps:
         best = np.zeros(len(self.truth_areas))
         np.maximum.at(best, self.truth, self.shared / (self.truth_area + self.result_area - self.shared))
         return best * self.truth_areas
+
+    def hoover(self, overlaps: np.ndarray) -> np.ndarray:
+        """`(len(overlaps), 5)` correct, over-segmented, under-segmented, missed and noise instances."""
+        from torchtex._kernels.hoover_cpu import hoover_counts
+
+        return hoover_counts(
+            self.truth, self.result, self.shared, self.truth_areas, self.result_areas, overlaps
+        )

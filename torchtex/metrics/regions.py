@@ -10,9 +10,9 @@ from torch import Tensor
 from torchtex._checks import check_labels
 from torchtex.metrics.confusion import UNLABELLED, cross, label_arrays
 from torchtex.metrics.counts import SETTING, Counts, layers, ratio
-from torchtex.metrics.hoover import KINDS, hoover_counts
 from torchtex.metrics.overlaps import Overlaps
 
+KINDS = ("correct", "over_segmented", "under_segmented", "missed", "noise")
 OVERLAPS = (0.51, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0)
 
 
@@ -135,7 +135,7 @@ def _measure(tables: list[Overlaps], overlaps: np.ndarray) -> dict[str, Any]:
     hoover = np.zeros((len(overlaps), len(KINDS)), np.int64)
     for table in tables:
         means += table.rand_index(), table.variation_of_information(), *table.consistency_errors()
-        hoover += hoover_counts(table, overlaps)
+        hoover += table.hoover(overlaps)
     pri, voi, gce, lce = means / max(len(tables), 1)
     regions = sum(len(table.result_areas) for table in tables)
     return {"pri": pri, "voi": voi, "gce": gce, "lce": lce, "hoover": hoover, "regions": regions}

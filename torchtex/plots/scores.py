@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from torchtex.metrics.boundaries import BoundaryCounts
 from torchtex.metrics.confusion import Confusion
 from torchtex.metrics.counts import ratio
-from torchtex.metrics.hoover import KINDS
-from torchtex.metrics.regions import RegionCounts
+from torchtex.metrics.regions import KINDS, RegionCounts
 
 MAX_CLASSES = 256
 _MAX_ANNOTATED = 20
@@ -31,7 +30,7 @@ def plot_precision_recall(methods: BoundaryCounts | Mapping[str, BoundaryCounts]
         detected = counts.pixels[3] > 0
         (line,) = axes.plot(curves["recall"][detected], curves["precision"][detected], gid="method")
         axes.plot(scores["ods_recall"], scores["ods_precision"], "o", color=line.get_color(), clip_on=False)
-        names.append(f"{name} (ODS {scores['ods']:.3f})".strip())
+        names.append(f"ODS {scores['ods']:.3f}  {name}".strip())
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1), aspect="equal")
     _legend(axes, names, "lower left")
     return figure
