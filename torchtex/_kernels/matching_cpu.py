@@ -108,22 +108,34 @@ def _follow(
     """Take one truth through all the maps. Only the pixels `near` it matter."""
     nodes[:results, _PRICE], nodes[results:, _PRICE] = _ABSENT, 0
     nodes[:, _MATE], nodes[:, _SLACK] = _NONE, _ABSENT
-    queue = np.empty(len(nodes), np.int64)
+    queue, arrivals = np.empty(len(nodes), np.int64), np.empty(results, np.int64)
     for level in range(len(maps)):
+        count = 0
         for y in range(maps.shape[1]):
             for word in range(maps.shape[2]):
                 changes = maps[level, y, word] ^ (maps[level - 1, y, word] if level else np.uint64(0))
                 changes &= near[y, word]
                 while changes:
-                    bit = trailing_zeros(changes)  # type: ignore[call-arg]
+                    bit: int = trailing_zeros(changes)  # type: ignore[call-arg]
                     node = before[0, y, 64 * word + int(np.int64(bit))]
                     changes &= changes - np.uint64(1)
                     if nodes[node, _PRICE] == _ABSENT:
-                        root, nodes[node, _PRICE] = node, _PAIR
-                    else:
-                        root, nodes[node, _PRICE], nodes[node, _MATE] = nodes[node, _MATE], _ABSENT, _NONE
-                    if root != _NONE:
-                        _settle(root, nodes, results, before, reach, worth, queue)
+                        # Shuffled: in reading order, each arrival would push along the line behind it.
+                        place = (node * 2654435761 >> 8) % (count + 1)
+                        arrivals[count] = arrivals[place]
+                        arrivals[place] = node
+                        count += 1
+                        continue
+                    if nodes[node, _MATE] != _NONE:
+                        nodes[nodes[node, _MATE], _MATE] = _NONE
+                    nodes[node, _PRICE], nodes[node, _MATE] = _ABSENT, _NONE
+        # True pixels that lost their mates keep their prices for now, so a line that moved finds them fast.
+        for node in arrivals[:count]:
+            nodes[node, _PRICE] = _PAIR
+            _settle(node, nodes, results, before, reach, worth, queue)
+        for node in range(results, len(nodes)):
+            if nodes[node, _MATE] == _NONE and nodes[node, _PRICE]:
+                _settle(node, nodes, results, before, reach, worth, queue)
         for mate in nodes[results:, _MATE]:
             if mate != _NONE:
                 y, x = nodes[mate, _Y], nodes[mate, _X]
@@ -141,7 +153,7 @@ def _settle(
     worth: np.ndarray,
     queue: np.ndarray,
 ) -> None:
-    """Restore optimality when `root` is new or has lost its mate, by Dijkstra's search on alternating paths.
+    """Pair an unpaired `root`, or bring its price to 0, by Dijkstra's search on alternating paths.
 
     A path ends at an unpaired pixel of the other side, or at one of the root's side whose price falls to 0.
     `queue[:done]` holds the other side's pixels that the search has passed, and `queue[done:seen]` its front.
@@ -191,7 +203,6 @@ def _settle(
         nodes[other, _PRICE] += rise
         nodes[nodes[other, _MATE], _PRICE] -= rise
         nodes[other, _SLACK] = _ABSENT
-    nodes[root, _MATE] = _NONE
     if end != _NONE and nodes[end, _MATE] != _NONE:
         nodes[nodes[end, _MATE], _MATE] = _NONE
     while end != _NONE:
