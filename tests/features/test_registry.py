@@ -31,9 +31,10 @@ def test_tiles_with_the_radius_as_margin_give_the_whole(name, device):
 
 @pytest.mark.parametrize("name", ["sorted-ring-wedge", "cielab", "blobworld", "gradients", "lindeberg-scale"])
 def test_own_strips_give_the_whole(name, monkeypatch):
-    module, batch = make_descriptor(name), torch.rand(2, 3, 230, 9)
+    module, batch = make_descriptor(name), torch.rand(2, 1, 310, 301)
+    monkeypatch.setattr(descriptor, "_STRIP_PIXELS", 1 << 30)
     whole = module(batch)
-    monkeypatch.setattr(descriptor, "_STRIP_PIXELS", 100)
+    monkeypatch.setattr(descriptor, "_STRIP_PIXELS", 5000)
     assert_same(name, module(batch), whole)
 
 
@@ -75,7 +76,7 @@ def test_bad_images_are_named(name):
         ('{"name": "ring-wedge", "learnable": "no"}', "learnable must be True or False, got 'no'"),
         ('{"name": "gabor", "frequencies": [4]}', "each of frequencies must be from 0 to 0.5, got 4"),
         ('{"name": "gabor", "frequencies": 0.1}', "frequencies must be a list .* got 0.1"),
-        ('{"name": "gabor", "frequencies": [1e-6]}', "at most 1023 pixels wide"),
+        ('{"name": "gabor", "frequencies": [0.001]}', "at most 1023 pixels wide"),
         ('{"name": "gabor", "part": "real"}', "part must be one of .* got 'real'"),
         ('{"name": "laws", "size": 9}', "size must be one of 3, 5, 7, got 9"),
         ('{"name": "laws", "size": 3, "masks": ["RR"]}', "each mask of size 3 .* got 'RR'"),
@@ -86,7 +87,7 @@ def test_bad_images_are_named(name):
         ('{"name": "glcm", "window": 3, "distance": 3}', "got 3 with window 3"),
         ('{"name": "glcm", "angles": []}', r"angles must be a list of degrees, got \[\]"),
         ('{"name": "glcm", "value_range": [1, 0]}', r"low < high, got \[1, 0\]"),
-        ('{"name": "cielab", "sigma": -1}', "sigma must be a positive number, got -1"),
+        ('{"name": "cielab", "sigma": -1}', "sigma must be a number from 0 to 1000, got -1"),
         ('{"name": "blobworld", "sigmas": [NaN]}', "each of sigmas must be a positive number, got nan"),
         ('{"name": "joined", "weights": [1]}', r"each of 2 parts, got \[1\]"),
     ],

@@ -41,9 +41,10 @@ def _over_tiles(kernel: Any, taps: int, *tensors: Tensor) -> Any:
 
 @jit
 def mirror(index: int, length: int) -> int:
-    while not 0 <= index < length:
-        index = 0 if length == 1 else -index if index < 0 else 2 * length - 2 - index
-    return index
+    if 0 <= index < length:
+        return index
+    period = max(2 * length - 2, 1)
+    return min(index % period, -index % period)
 
 
 @jit

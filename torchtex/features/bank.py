@@ -55,9 +55,9 @@ def check_scales(values: Sequence[float], name: str, low: float = 0, high: float
 
 def covering_size(sigma: float) -> int:
     """The side of a kernel that reaches three standard deviations."""
-    size = 2 * gaussian_radius(sigma) + 1
+    size = 2 * gaussian_radius(min(sigma, _LARGEST // 2)) + 1
     if size > _LARGEST:
-        raise ValueError(f"kernels must be at most {_LARGEST} pixels wide, but σ = {sigma:g} needs {size}")
+        raise ValueError(f"kernels must be at most {_LARGEST} pixels wide, which σ = {sigma:g} exceeds")
     return size
 
 

@@ -31,14 +31,16 @@ def blobworld_features(batch: Tensor, sigmas: Sequence[float] = SIGMAS, toleranc
         return features.flatten(1, 2).to(batch.dtype)
 
     check_images(batch)
-    return in_strips(describe, batch, _checked_radius(sigmas, tolerance))
+    return in_strips(describe, batch, _checked_radius(sigmas, tolerance), cost=2)
 
 
 def polarity_scale(batch: Tensor, sigmas: Sequence[float] = SIGMAS, tolerance: float = 0.02) -> Tensor:
     """`(B, C, H, W)`: the first of `sigmas` after which smoothed polarity moves by under `tolerance`."""
     check_images(batch)
     radius = _checked_radius(sigmas, tolerance)
-    scales = in_strips(lambda strip: _at_selected_scale(strip, sigmas, tolerance)[0], batch.detach(), radius)
+    scales = in_strips(
+        lambda strip: _at_selected_scale(strip, sigmas, tolerance)[0], batch.detach(), radius, cost=5
+    )
     return scales.to(batch.dtype)
 
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from torchtex._checks import check_images, check_positive
+from torchtex._checks import check_images
 from torchtex._kernels.filter import full_precision
 from torchtex.features.descriptor import Descriptor, at_least_single, check_unit_range, in_strips
 from torchtex.features.filtering import gaussian_blur, gaussian_radius
@@ -32,8 +32,6 @@ class CIELAB(Descriptor):
 
     def __init__(self, sigma: float = 1.0) -> None:
         super().__init__()
-        if sigma != 0:
-            check_positive(sigma, "sigma")
         self.sigma = sigma
         self.radius = gaussian_radius(sigma)
 

@@ -1,6 +1,7 @@
 """What all descriptors share."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 
 import torch
 from torch import Tensor, nn
@@ -41,12 +42,14 @@ def is_differentiated(*tensors: Tensor) -> bool:
 
 
 def holds_values(tensor: Tensor) -> bool:
-    """False while the tensor is traced, faked or transformed: its values cannot be read then."""
+    """False while the tensor is traced, faked, transformed or captured: its values cannot be read then."""
     return not (
         torch.compiler.is_compiling()
         or torch._C._are_functorch_transforms_active()
+        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
         or isinstance(tensor, torch._subclasses.FakeTensor)
         or tensor.is_meta
+        or (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
     )
 
 
@@ -88,23 +91,33 @@ def concatenate(parts: Sequence[Tensor], dim: int) -> Tensor:
     return result
 
 
-def in_strips(describe: Callable[[Tensor], Tensor], batch: Tensor, radius: int) -> Tensor:
-    """`describe(batch)`, a strip of rows at a time, so that its temporaries stay small."""
+def in_strips(describe: Callable[[Tensor], Tensor], batch: Tensor, radius: int, cost: int = 1) -> Tensor:
+    """`describe(batch)`, a piece at a time, so that its temporaries stay small.
+
+    `radius` is how far `describe` reaches. The pieces are `cost` times smaller than usual.
+    """
     count, channels, height, width = batch.shape
     if not holds_values(batch) or is_differentiated(batch) or not count:
         return describe(batch)
-    pixels = _STRIP_PIXELS if batch.is_cpu else 64 * _STRIP_PIXELS
-    rows = max(pixels // (channels * width), 4 * radius, 1)
-    images = max(rows // height, 1)
-    if images >= count and rows >= height:
+    pixels = max((_STRIP_PIXELS if batch.is_cpu else 16 * _STRIP_PIXELS) // (channels * cost), 1)
+    rows = max(pixels // width, 6 * radius, 1)
+    columns = max(pixels // min(rows, height), 6 * radius, 1)
+    images = max(pixels // (height * width), 1)
+    if images >= count and rows >= height and columns >= width:
         return describe(batch)
     result = None
-    for first in range(0, count, images):
-        for top in range(0, height, rows):
-            start = max(top - radius, 0)
-            strip = describe(batch[first : first + images, :, start : top + rows + radius])
-            if result is None:
-                result = on_huge_pages(strip.new_empty(count, strip.shape[1], height, width))
-            result[first : first + images, :, top : top + rows] = strip[:, :, top - start :][:, :, :rows]
+    for n, down, across in product(range(0, count, images), _spans(height, rows), _spans(width, columns)):
+        y, x = max(down.start - radius, 0), max(across.start - radius, 0)
+        piece = describe(batch[n : n + images, :, y : down.stop + radius, x : across.stop + radius])
+        if result is None:
+            result = on_huge_pages(piece.new_empty(count, piece.shape[1], height, width))
+        piece = piece[..., down.start - y : down.stop - y, across.start - x : across.stop - x]
+        result[n : n + images, :, down, across] = piece
     assert result is not None
     return result
+
+
+def _spans(length: int, most: int) -> list[slice]:
+    """Equal spans that cover `length`."""
+    count = -(-length // most)
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from numbers import Real
 
 import torch
 from torch import Tensor
@@ -11,7 +12,6 @@ from torchtex._checks import (
     check_float,
     check_images,
     check_integer,
-    check_positive,
     check_same_device,
 )
 from torchtex._kernels import window as windows
@@ -28,6 +28,7 @@ from torchtex._kernels.filter_fft import fft_reference, filter_fft
 from torchtex.features.descriptor import at_least_single, holds_values, is_differentiated
 
 METHODS = ("auto", "direct", "separable", "fft")
+_WIDEST_SIGMA = 1000
 _LONGEST_PASSES = 600  # taps down plus across, beyond which the FFT wins
 
 
@@ -85,14 +86,15 @@ def local_energy(batch: Tensor, kernels: tuple[Tensor, Tensor], window: int) -> 
 def gaussian_blur(batch: Tensor, sigma: float) -> Tensor:
     """Blur each channel of `(B, C, H, W)`. The Gaussian is cut at `gaussian_radius(sigma)`; 0 is no blur."""
     check_images(batch)
-    if sigma == 0:
+    if not gaussian_radius(sigma):
         return batch
-    check_positive(sigma, "sigma")
     taps = gaussian_taps(sigma, batch)
     return _separable(batch, taps, taps)
 
 
 def gaussian_radius(sigma: float) -> int:
+    if not isinstance(sigma, (int, float, Real)) or not 0 <= sigma <= _WIDEST_SIGMA:  # type: ignore[operator]
+        raise ValueError(f"sigma must be a number from 0 to {_WIDEST_SIGMA}, got {sigma!r}")
     return math.ceil(3 * sigma)
 
 

@@ -72,7 +72,7 @@ def _checked_offsets(
 def _are_finite(values: object) -> bool:
     if not isinstance(values, (list, tuple)) or not values:
         return False
-    return all(isinstance(value, (int, float, Real)) and -math.inf < value < math.inf for value in values)
+    return all(isinstance(value, (int, float, Real)) and abs(float(value)) < math.inf for value in values)
 
 
 def _checked_mask(mask: Tensor, batch: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torchtex.features.descriptor import Descriptor
 from torchtex.features.filtering import local_energy
 
 # Level, edge, spot, wave, ripple and oscillation.
-_VECTORS = {
+_VECTORS: dict[int, dict[str, tuple[int, ...]]] = {
     3: {"L": (1, 2, 1), "E": (-1, 0, 1), "S": (-1, 2, -1)},
     5: {
         "L": (1, 4, 6, 4, 1),

@@ -45,7 +45,7 @@ DESCRIPTORS: dict[str, Callable[..., nn.Module]] = {
 def make_descriptor(choice: str | Mapping[str, Any]) -> nn.Module:
     """A descriptor from its name, or from a mapping of "name" and its arguments. "cielab+gabor" joins two."""
     arguments = dict(choice) if isinstance(choice, Mapping) else {"name": choice}
-    name = arguments.pop("name", None)
+    name: Any = arguments.pop("name", None)
     if isinstance(name, str) and "+" in name:
         name, arguments = "joined", {"parts": name.split("+"), **arguments}
     check_choice(name, "descriptor", list(DESCRIPTORS))

@@ -33,7 +33,7 @@ def lindeberg_scale(batch: Tensor, sigmas: Sequence[float] = SIGMAS, measure: st
             strongest = strongest.maximum(strength)
         return (chosen + 0 * strongest).to(batch.dtype)  # NaN stays NaN
 
-    return in_strips(describe, batch.detach(), _radius(sigmas))
+    return in_strips(describe, batch.detach(), _radius(sigmas), cost=2)
 
 
 def _hessian(batch: Tensor, measure: str) -> Tensor:

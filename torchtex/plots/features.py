@@ -28,7 +28,7 @@ def plot_bank(bank: nn.Module | Tensor, *, spectra: bool = False, columns: int |
 def plot_responses(
     responses: Tensor, *, titles: Sequence[str] | None = None, columns: int | None = None
 ) -> Figure:
-    """One image's descriptor `(D, H, W)` or codes `(H, W)`, or a batch of one. Each panel has its own range."""
+    """One image's descriptor `(D, H, W)` or codes `(H, W)`, or a batch of one, each in its own range."""
     if isinstance(responses, Tensor) and responses.ndim in (2, 4):
         responses = responses[None] if responses.ndim == 2 else responses.squeeze(0)
     check_tensor(responses, "responses", "D, H, W")
