@@ -189,9 +189,16 @@ def test_compiled_gradients(layer):
 @each()
 def test_exports(layer):
     module = layer.build()
-    program = torch.export.export(module, (layer.batch(),), dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}])
-    batch = layer.batch(count=3)
+    sizes = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
+    program = torch.export.export(module, (layer.batch(),), dynamic_shapes=[sizes])
+    batch = layer.batch("cpu", 3, 70, 41)
     assert_same(program.module()(batch), module(batch))
+
+
+@each(lambda layer: layer.inductor)
+def test_exports_at_a_fixed_size(layer):
+    module, batch = layer.build(), layer.batch()
+    assert_same(torch.export.export(module, (batch,)).module()(batch), module(batch))
 
 
 @each(lambda layer: layer.differentiable)

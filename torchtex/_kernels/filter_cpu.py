@@ -1,5 +1,8 @@
 """Numba kernels for direct and separable filters: each pads a tile in cache, then runs every kernel on it."""
 
+# Numba declares its intrinsics with one argument more than they take.
+# mypy: disable-error-code="call-arg, var-annotated"
+
 from functools import partial
 from typing import Any
 

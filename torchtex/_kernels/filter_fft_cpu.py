@@ -4,6 +4,9 @@ Two real kernels ride in one complex one. A tile is stored as strips eight pixel
 strip is one vector, eight real parts and then eight imaginary: so eight transforms run side by side.
 """
 
+# Numba declares its intrinsics with one argument more than they take.
+# mypy: disable-error-code="call-arg, var-annotated"
+
 import math
 from functools import lru_cache
 from typing import Any

@@ -26,7 +26,7 @@ def glcm_statistics(
         return NotImplemented
     count, height, width = grey.shape
     steps = np.array(offsets).reshape(-1, 2)
-    arguments = grey.numpy(), window, steps, *_tables(window, levels), on_huge_pages(result).numpy()
+    arguments = grey.numpy(), window, steps, _tables(window, levels), on_huge_pages(result).numpy()
     return run_parallel(_describe_rows, count * height, *arguments, item_cost=8 * width * window * len(steps))
 
 
@@ -34,8 +34,8 @@ def glcm_statistics(
 def _tables(window: int, levels: int) -> tuple[np.ndarray, ...]:
     """Two of the `count_tables`; what one more pair adds to Σn² and Σn ln n; and the counters of no pairs.
 
-    A counter is its own index into the growth table, whose thirds are for unequal levels, equal levels
-    (which fill one cell of the matrix rather than two), and the last counter, that of missing pairs.
+    A counter is its own index into the growth table, at two entries a count. The table's thirds are for
+    unequal levels, for equal levels (one cell of the matrix rather than two), and for missing pairs.
     """
     n_log_n, logs, closeness = (table.numpy() for table in count_tables(window, levels, torch.device("cpu")))
     span = len(logs)
@@ -48,115 +48,94 @@ def _tables(window: int, levels: int) -> tuple[np.ndarray, ...]:
 
 
 @strict_jit
-def _tally(
-    image: np.ndarray,
-    y: int,
-    down: int,
-    across: int,
-    sign: int,
-    closeness: np.ndarray,
-    sums: np.ndarray,
-    pairs: np.ndarray,
-    missing: int,
-) -> None:
-    """Add the pairs whose top is row `y` to `sums`, times `sign`, and note their counters in `pairs`."""
+def _tally(image: np.ndarray, y: int, sign: int, step: np.ndarray, tables: Any, columns: Any) -> None:
+    """Put the pairs whose top is row `y` in their columns' rings, and add them, times `sign`, to the sums."""
+    _, closeness, _, no_pairs = tables
+    rings, sums = columns
     height, width = image.shape
-    inside = 0 <= y < height - abs(down)
+    down, across, window = step[0], step[1], rings.shape[1]
+    slot = y % (window - abs(down))
     for x in range(width - abs(across)):
-        pairs[x] = missing
-        if not inside:
+        column = window + x
+        rings[column, slot] = len(no_pairs) - 1
+        if not 0 <= y < height - abs(down):
             continue
         first = np.int64(image[y + max(-down, 0), x + max(-across, 0)])
         second = np.int64(image[y + max(down, 0), x + max(across, 0)])
         low, high = min(first, second), max(first, second)
         if low >= 0:
-            pairs[x] = high * (high + 1) // 2 + low
-            sums[x, 0] += sign
-            sums[x, 1] += sign * (low != high)
-            sums[x, 2] += sign * closeness[np.uintp(high - low)]
-            sums[x, 3] += sign * (high - low) * (high - low)
-            sums[x, 4] += sign * (low + high)
-            sums[x, 5] += sign * (low * low + high * high)
+            rings[column, slot] = high * (high + 1) // 2 + low
+            sums[column, 0] += sign
+            sums[column, 1] += sign * (low != high)
+            sums[column, 2] += sign * closeness[np.uintp(high - low)]
+            sums[column, 3] += sign * (high - low) * (high - low)
+            sums[column, 4] += sign * (low + high)
+            sums[column, 5] += sign * (low * low + high * high)
+
+
+@strict_jit
+def _slide(step: np.ndarray, tables: Any, columns: Any, counters: np.ndarray, features: np.ndarray) -> None:
+    """Add one direction's five features of a row to `features`, and count it in a sixth."""
+    n_log_n, _, growth, no_pairs = tables
+    rings, sums = columns
+    width, window, one, two = len(features), rings.shape[1], np.uint32(1), np.uint32(2)
+    tall, wide = window - abs(step[0]), window - abs(step[1])
+    counters[-1] = no_pairs[-1] + 2 * tall * wide  # the window starts and ends off the image
+    squares = logs = total = unequal = close = contrast = level_sum = level_squares = 0
+    for column in range(window, window + width + wide):
+        entering, leaving = np.uintp(column), np.uintp(column - wide)
+        for i in range(tall):
+            pair = rings[leaving, i]
+            counter = counters[pair] - two
+            counters[pair] = counter
+            squares -= growth[counter]
+            logs -= growth[counter + one]
+            pair = rings[entering, i]
+            counter = counters[pair]
+            counters[pair] = counter + two
+            squares += growth[counter]
+            logs += growth[counter + one]
+        total += sums[entering, 0] - sums[leaving, 0]
+        unequal += sums[entering, 1] - sums[leaving, 1]
+        close += sums[entering, 2] - sums[leaving, 2]
+        contrast += sums[entering, 3] - sums[leaving, 3]
+        level_sum += sums[entering, 4] - sums[leaving, 4]
+        level_squares += sums[entering, 5] - sums[leaving, 5]
+        x = column - window - wide + 1 + window // 2
+        if total and 0 <= x < width:
+            share = 1 / total
+            spread = 2.0 * total * level_squares - 1.0 * level_sum * level_sum
+            features[x, 0] += 0.5 * squares * share * share
+            features[x, 1] += ((n_log_n[total] - logs) / ONE + _LN2 * unequal) * share
+            features[x, 2] += close / ONE * share
+            features[x, 3] += contrast * share
+            features[x, 4] += 1 - 2.0 * total * contrast / spread if contrast else 1
+            features[x, 5] += 1
 
 
 @strict_jit
 def _describe_rows(
-    grey: np.ndarray,
-    window: int,
-    steps: np.ndarray,
-    n_log_n: np.ndarray,
-    closeness: np.ndarray,
-    growth: np.ndarray,
-    no_pairs: np.ndarray,
-    result: np.ndarray,
-    start: int,
-    stop: int,
+    grey: np.ndarray, window: int, steps: np.ndarray, tables: Any, result: np.ndarray, start: int, stop: int
 ) -> None:
     _, height, width = grey.shape
-    missing, half, one, two = len(no_pairs) - 1, window // 2, np.uint32(1), np.uint32(2)
-    counters = no_pairs.copy()
-    # For each direction and column, the window's pairs in a ring. Empty columns lie either side of the image.
-    pairs = np.full((len(steps), width + 2 * window, window), missing, np.uint32)
+    counters, features = tables[3].copy(), np.zeros((width, 6))
+    # For each direction and column, the window's pairs and their sums. Empty columns flank the image.
+    rings = np.full((len(steps), width + 2 * window, window), len(counters) - 1, np.uint32)
     sums = np.zeros((len(steps), width + 2 * window, 6), np.int64)
-    features = np.zeros((width, 6))
     for row in range(start, stop):
         n, y = row // height, row % height
+        top, fresh = y - window // 2, row == start or y == 0
         features[:] = 0
+        if fresh:
+            sums[:] = 0
         for direction in range(len(steps)):
-            down, across = steps[direction, 0], steps[direction, 1]
-            tall, wide = window - abs(down), window - abs(across)
-            ring, columns = pairs[direction], sums[direction]
-            top, fresh = y - half, row == start or y == 0
-            if fresh:
-                columns[:] = 0
-            for change in range(0 if fresh else tall - 1, tall if fresh else tall + 1):
-                # A fresh window takes all its rows. Otherwise one row leaves, and one takes its place.
-                line, sign = (
-                    (top + change, 1) if fresh else (top - 1, -1) if change < tall else (top + tall - 1, 1)
-                )
-                _tally(
-                    grey[n],
-                    line,
-                    down,
-                    across,
-                    sign,
-                    closeness,
-                    columns[window:],
-                    ring[window:, line % tall],
-                    missing,
-                )
-
-            counters[missing] = no_pairs[missing] + 2 * tall * wide
-            squares = logs = total = unequal = close = contrast = level_sum = level_squares = 0
-            for column in range(window, window + width + wide):
-                entering, leaving = np.uintp(column), np.uintp(column - wide)
-                for i in range(tall):
-                    pair = ring[leaving, i]
-                    counter = counters[pair] - two
-                    counters[pair] = counter
-                    squares -= growth[counter]
-                    logs -= growth[counter + one]
-                    pair = ring[entering, i]
-                    counter = counters[pair]
-                    counters[pair] = counter + two
-                    squares += growth[counter]
-                    logs += growth[counter + one]
-                total += columns[entering, 0] - columns[leaving, 0]
-                unequal += columns[entering, 1] - columns[leaving, 1]
-                close += columns[entering, 2] - columns[leaving, 2]
-                contrast += columns[entering, 3] - columns[leaving, 3]
-                level_sum += columns[entering, 4] - columns[leaving, 4]
-                level_squares += columns[entering, 5] - columns[leaving, 5]
-                x = column - window - wide + 1 + half
-                if total and 0 <= x < width:
-                    share = 1 / total
-                    spread = 2.0 * total * level_squares - 1.0 * level_sum * level_sum
-                    features[x, 0] += 0.5 * squares * share * share
-                    features[x, 1] += ((n_log_n[total] - logs) / ONE + _LN2 * unequal) * share
-                    features[x, 2] += close / ONE * share
-                    features[x, 3] += contrast * share
-                    features[x, 4] += 1 - 2.0 * total * contrast / spread if contrast else 1
-                    features[x, 5] += 1
+            step, columns = steps[direction], (rings[direction], sums[direction])
+            bottom = top + window - abs(step[0])
+            if not fresh:
+                _tally(grey[n], top - 1, np.intp(-1), step, tables, columns)
+            for line in range(top if fresh else bottom - 1, bottom):
+                _tally(grey[n], line, np.intp(1), step, tables, columns)
+            _slide(step, tables, columns, counters, features)
         for feature in range(5):
             for x in range(width):
                 result[n, feature, y, x] = features[x, feature] / features[x, 5]

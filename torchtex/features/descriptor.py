@@ -97,14 +97,13 @@ def in_strips(describe: Callable[[Tensor], Tensor], batch: Tensor, radius: int, 
     `radius` is how far `describe` reaches. The pieces are `cost` times smaller than usual.
     """
     count, channels, height, width = batch.shape
-    if not holds_values(batch) or is_differentiated(batch) or not count:
+    most = _STRIP_PIXELS if batch.is_cpu else 16 * _STRIP_PIXELS
+    if not holds_values(batch) or is_differentiated(batch) or batch.numel() <= most:
         return describe(batch)
-    pixels = max((_STRIP_PIXELS if batch.is_cpu else 16 * _STRIP_PIXELS) // (channels * cost), 1)
+    pixels = max(most // (channels * cost), 1)
     rows = max(pixels // width, 6 * radius, 1)
     columns = max(pixels // min(rows, height), 6 * radius, 1)
     images = max(pixels // (height * width), 1)
-    if images >= count and rows >= height and columns >= width:
-        return describe(batch)
     result = None
     for n, down, across in product(range(0, count, images), _spans(height, rows), _spans(width, columns)):
         y, x = max(down.start - radius, 0), max(across.start - radius, 0)

@@ -93,7 +93,7 @@ def gaussian_blur(batch: Tensor, sigma: float) -> Tensor:
 
 
 def gaussian_radius(sigma: float) -> int:
-    if not isinstance(sigma, (int, float, Real)) or not 0 <= sigma <= _WIDEST_SIGMA:  # type: ignore[operator]
+    if not isinstance(sigma, (int, float, Real)) or not 0 <= sigma <= _WIDEST_SIGMA:
         raise ValueError(f"sigma must be a number from 0 to {_WIDEST_SIGMA}, got {sigma!r}")
     return math.ceil(3 * sigma)
 
@@ -133,6 +133,8 @@ def _cached_taps(sigma: float, dtype: torch.dtype, device: torch.device) -> Tens
 
 def _direct_is_faster(batch: Tensor, kernels: Tensor) -> bool:
     """Judged by one plane, so that an image's result does not depend on its batch."""
+    if torch.compiler.is_exporting() and not all(isinstance(side, int) for side in batch.shape[2:]):
+        return True  # tiles would pin the exported graph to one size
     taps = kernels.shape[1] * kernels.shape[2]
     if batch.is_cuda and not is_differentiated(batch, kernels):  # one launch against a dozen
         return taps <= 81 or kernels.numel() * batch.shape[2] * batch.shape[3] < 1 << 31

@@ -11,9 +11,8 @@ def image_patches(batch: Tensor, size: int = 7) -> Tensor:
     """`(B, C, H, W)` to `(B, C * size², H, W)`: each pixel's square neighbourhood, row by row."""
     check_images(batch)
     check_integer(size, "size", 1, 255)
-    height, width = batch.shape[2:]
-    shifted = reflect(batch, *margins(size, size)).unfold(2, height, 1).unfold(3, width, 1)
-    return concatenate([shifted], 1).flatten(1, 3)
+    patches = reflect(batch, *margins(size, size)).unfold(2, size, 1).unfold(3, size, 1)
+    return concatenate([patches.permute(0, 1, 4, 5, 2, 3)], 1).flatten(1, 3)
 
 
 class Patches(Descriptor):
