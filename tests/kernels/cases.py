@@ -6,7 +6,7 @@ from importlib import import_module
 
 import torch
 
-from torchtex._kernels import gaussian, filter, filter_fft, glcm, lbp, nearest, window
+from torchtex._kernels import filter, filter_fft, gaussian, glcm, lbp, nearest, window
 
 
 @dataclass

@@ -21,12 +21,18 @@ _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _PROCESS = os.getpid()
 
 
-def jit(function: Callable[..., Any], *, fastmath: bool = True) -> Any:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH if fastmath else False}
+def jit(function: Callable[..., Any], *, fastmath: bool = True, inline: bool = False) -> Any:
+    flags = _FAST_MATH if fastmath else False
+    options = {"nogil": True, "error_model": "numpy", "fastmath": flags, "forceinline": inline}
     try:
         return numba.njit(cache=True, **options)(function)  # type: ignore[call-overload]
     except RuntimeError:  # no cache folder is writable
         return numba.njit(**options)(function)  # type: ignore[call-overload]
+
+
+def inline_jit(function: Callable[..., Any]) -> Any:
+    """For the step of an inner loop, whose results must stay in registers."""
+    return jit(function, inline=True)
 
 
 def strict_jit(function: Callable[..., Any]) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchtex._kernels.cpu import jit, run_parallel
+from torchtex._kernels.cpu import inline_jit, jit, run_parallel
 from torchtex._kernels.simd import load, splat, store, where_less
 
 LANES = 16
@@ -48,26 +48,15 @@ def _assign(
     block, winners = np.zeros((depth, BLOCK), np.float32), np.empty(BLOCK, np.float32)
     for item in range(start, stop):
         image, first = item // blocks, item % blocks * BLOCK
-        count = min(BLOCK, pixels - first)
-        for d in range(depth):
-            values, offset = features[image, d, first:], origin[d]
-            for pixel in range(count):
-                block[d, pixel] = values[pixel] - offset
+        count = copy_block(features[image], first, origin, block)
         for pixel in range(0, count, LANES):
             least, winner = splat(np.inf, LANES), splat(0, LANES)
             for k in range(0, len(norms), 4):
-                a, b = splat(norms[k], LANES), splat(norms[k + 1], LANES)
-                c, e = splat(norms[k + 2], LANES), splat(norms[k + 3], LANES)
-                for d in range(depth):
-                    x = load(block, d * BLOCK + pixel, LANES)
-                    a += x * splat(weights[np.uintp(k), d], LANES)
-                    b += x * splat(weights[np.uintp(k + 1), d], LANES)
-                    c += x * splat(weights[np.uintp(k + 2), d], LANES)
-                    e += x * splat(weights[np.uintp(k + 3), d], LANES)
+                a, b, c, d = four_products(block, pixel, weights, norms, k, depth)
                 least, winner = _challenge(least, winner, a, k)
                 least, winner = _challenge(least, winner, b, k + 1)
                 least, winner = _challenge(least, winner, c, k + 2)
-                least, winner = _challenge(least, winner, e, k + 3)
+                least, winner = _challenge(least, winner, d, k + 3)
             store(winners, pixel, winner)
         result = codes[image, first:]
         for pixel in range(count):
@@ -79,3 +68,31 @@ def _challenge(least: Any, winner: Any, distance: Any, index: int) -> tuple[Any,
     return where_less(distance, least, distance, least), where_less(
         distance, least, splat(index, LANES), winner
     )
+
+
+@jit
+def copy_block(features: np.ndarray, first: int, origin: np.ndarray, block: np.ndarray) -> int:
+    """Fill `block` with the vectors from `first` on, measured from `origin`. Returns how many there were."""
+    count = min(BLOCK, features.shape[1] - first)
+    for d in range(len(origin)):
+        values, offset = features[d, first:], origin[d]
+        for pixel in range(count):
+            block[d, pixel] = values[pixel] - offset
+    return count
+
+
+@inline_jit
+def four_products(
+    block: np.ndarray, pixel: int, rows: np.ndarray, offsets: np.ndarray, first: int, depth: int
+) -> tuple[Any, Any, Any, Any]:
+    """`offsets + rows @ block` for four rows from `first` and one vector of pixels."""
+    i, j, k, m = np.uintp(first), np.uintp(first + 1), np.uintp(first + 2), np.uintp(first + 3)
+    a, b = splat(offsets[i], LANES), splat(offsets[j], LANES)
+    c, d = splat(offsets[k], LANES), splat(offsets[m], LANES)
+    for feature in range(depth):
+        x = load(block, feature * BLOCK + pixel, LANES)
+        a += x * splat(rows[i, feature], LANES)
+        b += x * splat(rows[j, feature], LANES)
+        c += x * splat(rows[k, feature], LANES)
+        d += x * splat(rows[m, feature], LANES)
+    return a, b, c, d

@@ -27,17 +27,22 @@ def read_image(path: str | os.PathLike[str]) -> Tensor:
 
 def read_mask(path: str | os.PathLike[str]) -> Tensor:
     """An int64 `(H, W)` mask of the values as stored: a palette's indices, or a colour as 0xRRGGBB."""
+    return read_mask_and_kind(path)[0]
+
+
+def read_mask_and_kind(path: str | os.PathLike[str]) -> tuple[Tensor, bool]:
+    """`read_mask`, and whether the file holds colours."""
     pixels = _decode(Path(path), _mask_pixels)
     if pixels.dtype.kind == "f" and not (np.isfinite(pixels) & (pixels == pixels.round())).all():
         raise ValueError(f"{path} is not a mask: it holds values that are not whole numbers")
     values = torch.from_numpy(pixels.astype(np.int64))
     if values.shape[2] == 1:
-        return values[..., 0]
+        return values[..., 0], False
     if values.shape[2] != 3 or pixels.dtype != np.uint8:
         raise ValueError(
             f"{path} is not a mask: it must be grey or 8-bit RGB, got {values.shape[2]} {pixels.dtype} bands"
         )
-    return values[..., 0] << 16 | values[..., 1] << 8 | values[..., 2]
+    return values[..., 0] << 16 | values[..., 1] << 8 | values[..., 2], True
 
 
 def _decode(path: Path, decoder: Callable[[Path], np.ndarray]) -> np.ndarray:

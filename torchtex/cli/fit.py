@@ -1,0 +1,63 @@
+"""Fit a model to one sample per texture, or to images with masks or scribbles."""
+
+import argparse
+from pathlib import Path
+
+from torchtex.cli.options import add_device, chosen_device
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument(
+        "--samples", type=Path, metavar="DIR", help="an image, or a folder of them, per class"
+    )
+    source.add_argument("--images", type=Path, metavar="DIR", help="images to pair with --masks by name")
+    parser.add_argument("--masks", type=Path, metavar="DIR", help="label maps: each value is a class")
+    parser.add_argument(
+        "--ignore",
+        type=mask_value,
+        metavar="VALUE",
+        help="the value of unlabelled pixels, such as 0 or 0xFF00FF",
+    )
+    parser.add_argument("--recipe", default="default", metavar="NAME")
+    parser.add_argument("--seed", type=int, default=0)
+    add_device(parser)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
+
+
+def mask_value(text: str) -> int:
+    return int(text.removeprefix("#"), 16) if text.lower().startswith(("#", "0x")) else int(text)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.images and not arguments.masks:
+        raise ValueError(f"--images {arguments.images} needs --masks")
+    if arguments.samples and (arguments.masks or arguments.ignore is not None):
+        raise ValueError("--masks and --ignore go with --images, not with --samples")
+
+    from torchtex.files.models import check_replaceable
+    from torchtex.files.training import GREY, read_labelled, read_samples
+    from torchtex.fitting import fit, fit_samples, with_same_channels
+    from torchtex.recipes import find_recipe
+
+    recipe, device, seed = find_recipe(arguments.recipe), chosen_device(arguments), arguments.seed
+    check_replaceable(arguments.output)
+    if arguments.samples:
+        classes = read_samples(arguments.samples)
+        with_same_channels({str(path): image for group in classes.values() for path, image in group.items()})
+        samples = [[image.to(device) for image in group.values()] for group in classes.values()]
+        model = fit_samples(samples, recipe=recipe, seed=seed)
+        legend = [f"{label} = {name}" for label, name in enumerate(classes)]
+    else:
+        images, masks, colour = read_labelled(arguments.images, arguments.masks)
+        with_same_channels({str(path): image for path, image in images.items()})
+        ignore = arguments.ignore
+        if ignore and not colour and ignore % GREY == 0:  # a grey named as a colour
+            ignore //= GREY
+        model = fit(
+            [image.to(device) for image in images.values()], masks, recipe=recipe, ignore=ignore, seed=seed
+        )
+        model.colour_masks = colour
+        legend = [f"0x{value:06X}" if colour else str(value) for value in model.values.tolist()]
+    model.save(arguments.output)
+    print(f"classes: {', '.join(legend)}\nsaved {arguments.output}")

@@ -1,0 +1,1 @@
+"""Images to a cost per class, learnt from examples: one file or folder per scorer."""

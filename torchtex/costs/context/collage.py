@@ -1,0 +1,65 @@
+"""Training images with borders, cut and pasted from samples that have none."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+
+import torch
+from torch import Tensor
+from torch.nn.functional import grid_sample
+
+from torchtex.costs.examples import Example
+from torchtex.features.filtering import gaussian_blur
+
+SIDE = 256
+CELLS = 3  # along each side
+TURN, ZOOM, BLUR, GAIN, OFFSET = 0.1, 0.1, 0.6, 0.2, 0.2  # the largest changes made to a piece
+
+
+def collages(samples: Sequence[Example], count: int, generator: torch.Generator) -> list[Example]:
+    """Voronoi patchworks of samples. Each piece is a little turned, zoomed, blurred and relit."""
+    by_class = defaultdict(list)
+    for image, mask in samples:
+        by_class[int(mask.max())].append(torch.cat([image, gaussian_blur(image, 1.0) - image], 1))
+    sources = {label: cycle(images) for label, images in by_class.items()}
+    turns, like = _turns(len(sources), generator), samples[0].image
+    made = []
+    for _ in range(count):
+        cells = _voronoi(generator)
+        image, mask = like.new_empty(like.shape[1], SIDE, SIDE), torch.empty_like(cells)
+        for cell in range(CELLS**2):
+            y, x = (cells == cell).nonzero().T
+            mask[y, x] = label = next(turns)
+            image[:, y, x] = _piece(next(sources[label]), torch.stack([x, y], 1).float(), generator)
+        made.append(Example(image[None], mask))
+    return made
+
+
+def _turns(classes: int, generator: torch.Generator) -> Iterator[int]:
+    while True:
+        yield from torch.randperm(classes, generator=generator).tolist()
+
+
+def _voronoi(generator: torch.Generator) -> Tensor:
+    corners = torch.cartesian_prod(torch.arange(CELLS), torch.arange(CELLS))
+    sites = (corners + 0.1 + 0.8 * torch.rand(corners.shape, generator=generator)) * SIDE / CELLS
+    down, across = (torch.arange(SIDE)[:, None, None] - sites).square().unbind(2)
+    return (down[:, None] + across).min(2).indices
+
+
+def _piece(with_blur: Tensor, places: Tensor, generator: torch.Generator) -> Tensor:
+    """`(C, N)` values for a shape of `(N, 2)` pixels laid somewhere on a sample."""
+    zoom, turn, blur, gain, offset, *where = (2 * torch.rand(7, generator=generator) - 1).tolist()
+    cos, sin = math.cos(TURN * turn), math.sin(TURN * turn)
+    places = places @ (math.exp(ZOOM * zoom) * torch.tensor([[cos, -sin], [sin, cos]]))
+    size = torch.tensor(with_blur.shape[:1:-1])
+    low, high = places.T.contiguous().aminmax(dim=1)
+    places = (2 * places - low - high + torch.tensor(where) * (size - high + low).clamp(min=0)) / size
+    values = grid_sample(with_blur, places[None, None].to(with_blur.device), "bicubic", "reflection", False)
+    sharp, change = values[0, :, 0].chunk(2)
+    piece = sharp + BLUR * blur * change
+    spread, level = torch.std_mean(piece, 1, correction=0, keepdim=True)
+    piece = (piece - level) * math.exp(GAIN * gain) + level
+    piece[0] += OFFSET * offset * spread[0]
+    return piece

@@ -1,0 +1,48 @@
+"""Changes that say nothing of the class, measured on the examples so that training can ignore them."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from torchtex.costs.context.cues import Cues
+from torchtex.costs.examples import Example
+
+
+def brightness_drift(examples: Sequence[Example], classes: int) -> float:
+    """How far the first band of one and the same class moves from image to image."""
+    counts, sums, _ = _moments(examples, classes)
+    shifts = (sums - counts * sums.sum(0) / counts.sum(0)).sum(1) / counts.sum(1)
+    return float(shifts.square().mean().sqrt())
+
+
+def class_spread(examples: Sequence[Example], classes: int) -> float:
+    """The standard deviation of the first band within the most even class."""
+    count, total, squares = _moments(examples, classes).sum(1)
+    return float((squares / count - (total / count).square()).min().clamp(min=0).sqrt())
+
+
+def _moments(examples: Sequence[Example], classes: int) -> Tensor:
+    """`(3, images, classes)`: the count, sum and sum of squares of the first band."""
+    moments = []
+    for bands, mask in examples:
+        labels, values = mask.flatten() + 1, bands[0, 0].flatten().cpu().double()
+        weights = None, values, values.square()
+        moments.append(torch.stack([labels.bincount(weight, classes + 1)[1:] for weight in weights]))
+    return torch.stack(moments, 1)
+
+
+def lighting_directions(cues: Cues, bands: Tensor, offset: float) -> list[Tensor]:
+    """For each level, the `(2, D)` change in the cues when an image is brighter, or has more contrast."""
+    probe = bands[..., :64, :64]
+    brighter = torch.cat([probe[:, :1] + offset, probe[:, 1:]], 1)
+    starker = probe.lerp(probe.mean((2, 3), keepdim=True), -0.15)
+    return [(maps[1:] - maps[:1]).mean((2, 3)) for maps in cues(torch.cat([probe, brighter, starker]))]
+
+
+def image_shifts(vectors: Sequence[Tensor], labels: Tensor) -> Tensor:
+    """How each image's `(N, D)` vectors differ from those of the same classes in all images."""
+    everything, members = torch.cat(list(vectors)), torch.nn.functional.one_hot(labels).float()
+    residuals = everything - (members.T @ everything / members.sum(0)[:, None])[labels]
+    shifts = [part.mean(0) for part in residuals.split([len(part) for part in vectors]) if len(part)]
+    return torch.stack(shifts) / len(shifts) ** 0.5

@@ -1,0 +1,71 @@
+"""Trying settings on labelled pixels that training has not seen."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from torchtex.costs.context.stack import Stack
+from torchtex.costs.examples import Example, class_counts
+from torchtex.costs.scorer import Setting
+from torchtex.labelling.cells import label_cells
+
+CONNECTIVITY = 8
+# From fine detail to large regions. Weak evidence that adds up over an area suits a strong cut.
+AFTER_NETWORK = Setting(1, 0.0), Setting(1, 0.3), Setting(2, 2.0)
+AFTER_PATCHES = (
+    Setting(1, 0.0, 0.0, True),
+    Setting(2, 1.0, 0.2, True),
+    Setting(2, 3.0, 0.4, True),
+    Setting(2, 6.0, 0.7, True),
+)
+MOST_TRIALS = 6  # images
+
+
+def hold_out(
+    examples: Sequence[Example], classes: int, generator: torch.Generator
+) -> tuple[list[Example], list[Example]]:
+    """Examples to train on and to test on: whole images if there are enough, or else blocks.
+
+    Every class keeps most of its pixels for training. One that can spare none is tested on those.
+    """
+    parts = []
+    for index, (_, mask) in enumerate(examples):
+        side = max(mask.shape) if len(examples) >= 4 else min(max(min(mask.shape) // 4, 16), 128)
+        for top in range(0, mask.shape[0], side):
+            for left in range(0, mask.shape[1], side):
+                block = slice(top, top + side), slice(left, left + side)
+                if (counts := class_counts([mask[block]], classes)).any():
+                    parts.append((index, block, counts))
+    spare = 0.4 * torch.stack([counts for _, _, counts in parts]).sum(0)
+    held = [torch.zeros_like(mask, dtype=torch.bool) for _, mask in examples]
+    wanted = -(-len(parts) // 4)
+    for pick in torch.randperm(len(parts), generator=generator).tolist():
+        index, block, counts = parts[pick]
+        if wanted and (counts <= spare).all():
+            held[index][block] = True
+            spare, wanted = spare - counts, wanted - 1
+
+    pairs = list(zip(examples, held, strict=True))
+    untested = class_counts([mask.where(out, -1) for (_, mask), out in pairs], classes) == 0
+    training = [Example(bands, mask.masked_fill(out, -1)) for (bands, mask), out in pairs]
+    testing = [Example(bands, mask.where(out | untested[mask], -1)) for (bands, mask), out in pairs]
+    return _labelled(training), _labelled(testing)
+
+
+def _labelled(examples: Sequence[Example]) -> list[Example]:
+    return [example for example in examples if example.mask.max() >= 0]
+
+
+def errors(stack: Stack, examples: Sequence[Example], settings: Sequence[Setting]) -> Tensor:
+    """Each setting's error rate. A class counts by the root of its size, so thin ones are not given up."""
+    wrong, counts = torch.zeros(len(settings), stack.classes), torch.zeros(stack.classes)
+    for tried, (bands, mask) in enumerate(examples):
+        present = class_counts([mask], stack.classes)
+        if tried >= MOST_TRIALS and counts[present > 0].all():
+            continue
+        counts += present
+        for row, costs, setting in zip(wrong, stack(bands, settings), settings, strict=True):
+            labels = label_cells(costs, setting.stride, setting.smoothing, CONNECTIVITY)[0].cpu()
+            row += class_counts([mask.where(labels != mask, -1)], stack.classes)
+    return (wrong / counts.clamp(min=1).sqrt()).sum(1) / counts.sqrt().sum()

@@ -1,0 +1,75 @@
+"""What every scorer has."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from torchtex.costs.examples import Example
+from torchtex.features.registry import make_descriptor
+from torchtex.recipes import Recipe
+
+
+class Setting(NamedTuple):
+    """What fitting chooses, besides the weights."""
+
+    stride: int = 1  # the side of a cell of costs, in pixels
+    smoothing: float = 0.0  # the Potts weight between pixels
+    patch_share: float = 0.0  # the part of the costs that comes straight from the patch mixtures
+    patches_first: bool = False  # whether the patch mixtures make the first guess, or a network does
+
+
+class Scorer(nn.Module):
+    """Maps images `(B, C, H, W)` to a cost per class for each cell of `stride` x `stride` pixels.
+
+    The shapes of its buffers follow from the constructor's arguments alone, so a saved state always fits.
+    """
+
+    reach: int  # how many pixels away a descriptor's value can change a cost
+    connectivity = 4
+
+    def __init__(self, recipe: Recipe, channels: int, classes: int) -> None:
+        super().__init__()
+        self.recipe, self.classes = recipe, classes
+        self.descriptor = nn.Identity() if recipe.descriptor is None else make_descriptor(recipe.descriptor)
+        self.descriptor.requires_grad_(False)
+        self.bins: int = getattr(self.descriptor, "bins", 0)
+        self.depth = self.vectors(torch.zeros(1, channels, 1, 1)).shape[1]
+        self.setting = Setting()
+
+    @property
+    def radius(self) -> int:
+        return self.reach + getattr(self.descriptor, "radius", 0)
+
+    @property
+    def floats_a_pixel(self) -> int:
+        """Roughly the memory that scoring takes, which sets the size of a tile."""
+        return 2 * self.depth + 4 * self.classes + 4
+
+    def fit(self, examples: Sequence[Example], generator: torch.Generator, *, samples: bool) -> None:
+        """`samples` says that each example is one texture, and so shows nothing of the regions' shapes."""
+        raise NotImplementedError
+
+    def vectors(self, batch: Tensor) -> Tensor:
+        """The descriptor's result as vectors: codes become one-hot."""
+        described = self.descriptor(batch)
+        if not self.bins:
+            return described
+        return (described[:, None] == torch.arange(self.bins, device=batch.device)[:, None, None]).float()
+
+    # The setting steers Python code, so it is kept as numbers rather than in a buffer.
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.setting, dtype=torch.float64)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        stride, smoothing, patch_share, patches_first = state.tolist()
+        self.setting = Setting(int(stride), smoothing, patch_share, bool(patches_first))
+
+    def smooth_by_mean_cost(self, examples: Sequence[Example]) -> None:
+        """The thesis's Potts weight: as large as the average margin of a wrong class (section 6.1)."""
+        margins = []
+        for image, mask in examples:
+            costs = self(image)[0]
+            margins.append((costs.mean(0) - costs.amin(0))[mask >= 0])
+        self.setting = Setting(smoothing=float(torch.cat(margins).mean()))

@@ -1,0 +1,20 @@
+"""Image pyramids (Burt and Adelson, 1983). A cell of level n lies over the middle of 2ⁿ x 2ⁿ pixels."""
+
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+
+def halve(maps: Tensor) -> Tensor:
+    """The next coarser level of `(B, C, H, W)`, by the weights 1, 3, 3, 1. H and W must be even."""
+    return interpolate(maps, scale_factor=0.5, mode="bilinear", antialias=True)
+
+
+def double(maps: Tensor) -> Tensor:
+    return interpolate(maps, scale_factor=2.0, mode="bilinear")
+
+
+def pyramid(maps: Tensor, levels: int) -> list[Tensor]:
+    result = [maps]
+    while len(result) < levels:
+        result.append(halve(result[-1]))
+    return result

@@ -1,0 +1,31 @@
+"""Labels for pixels from costs for cells of one pixel or two by two."""
+
+import torch
+from torch import Tensor
+
+from torchtex.labelling.expansion import alpha_expansion
+
+
+def label_cells(costs: Tensor, stride: int, smoothing: float, connectivity: int) -> Tensor:
+    """`(B, C, h, w)` to `(B, h * stride, w * stride)`. `smoothing` is the Potts weight between pixels."""
+    if smoothing:
+        # A cell has stride² pixels, but only stride of them along a side.
+        labels = alpha_expansion(costs, smoothing / stride, connectivity=connectivity)
+    else:
+        labels = costs.min(1).indices
+    return labels if stride == 1 else _doubled(labels)
+
+
+def _doubled(labels: Tensor) -> Tensor:
+    """Each cell becomes four pixels. One whose three outer neighbours agree joins them, which smooths steps."""
+    count, height, width = labels.shape
+    rows = torch.cat([labels[:, :1], labels, labels[:, -1:]], 1)
+    padded = torch.cat([rows[:, :, :1], rows, rows[:, :, -1:]], 2)
+    result = labels.new_empty(count, height, 2, width, 2)
+    for y in 0, 1:
+        for x in 0, 1:
+            down, across = slice(2 * y, 2 * y + height), slice(2 * x, 2 * x + width)
+            corner = padded[:, down, across]
+            agree = (padded[:, down, 1:-1] == corner) & (padded[:, 1:-1, across] == corner)
+            result[:, :, y, :, x] = corner.where(agree, labels)
+    return result.view(count, 2 * height, 2 * width)

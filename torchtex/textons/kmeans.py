@@ -1,0 +1,64 @@
+"""k-means (Lloyd, 1982), started by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torchtex._checks import check_integer
+from torchtex._kernels.nearest import nearest_centre
+from torchtex.textons.points import Seed, as_generator, as_image, checked_points
+
+MOST_CLUSTERS = 65_536
+
+
+def kmeans(
+    points: Tensor, clusters: int, *, iterations: int = 300, tolerance: float = 1e-4, seed: Seed = 0
+) -> Tensor:
+    """The `(clusters, D)` centres of `(N, D)` points. With too few distinct points, some centres repeat.
+
+    It stops when the centres' squared movement falls to `tolerance` times the mean variance.
+    """
+    points = checked_points(points)
+    check_integer(clusters, "clusters", 1, MOST_CLUSTERS)
+    check_integer(iterations, "iterations", 0)
+    with torch.autocast(points.device.type, enabled=False):
+        centres = _spread_out(points, clusters, as_generator(seed))
+    image = as_image(points)
+    settled = tolerance * image.var(-1, correction=0).mean()
+    # A last column of ones counts the members. In float64, the order of the additions does not show.
+    rows = torch.nn.functional.pad(points, (0, 1), value=1).double()
+    codes = nearest_centre(image, centres).flatten()
+    sums = rows.new_zeros(clusters, rows.shape[1]).index_add_(0, codes, rows)
+    for _ in range(iterations):
+        before, counts = centres, sums[:, -1:]
+        centres = torch.where(counts > 0, sums[:, :-1] / counts, before).to(points.dtype)
+        if (centres - before).square().sum() <= settled:
+            break
+        old, codes = codes, nearest_centre(image, centres).flatten()
+        moved = (old != codes).nonzero()[:, 0]
+        movers = rows.index_select(0, moved)
+        sums.index_add_(0, codes[moved], movers).index_add_(0, old[moved], -movers)
+    return centres
+
+
+def _spread_out(points: Tensor, clusters: int, generator: torch.Generator) -> Tensor:
+    """Each centre is the best of a few candidates, drawn by their squared distance from those before."""
+    trials = 2 + int(math.log(clusters))
+    draws = torch.rand(clusters, trials, generator=generator).to(points)
+    first = torch.randint(len(points), (1,), generator=generator).to(points.device)
+    centred = (points - points.mean(0)).T.contiguous()
+    norms = centred.square().sum(0)
+
+    def distances(indices: Tensor) -> Tensor:
+        return torch.addmm(norms, centred[:, indices].T, centred, alpha=-2).add_(norms[indices, None])
+
+    chosen, nearest = [first], distances(first)[0].clamp_(min=0)
+    for draw in draws[1:]:
+        running = nearest.cumsum(0, dtype=torch.float64)
+        candidates = torch.searchsorted(running, draw * running[-1], right=True).clamp_(max=len(points) - 1)
+        outcomes = distances(candidates).clamp_(max=nearest)
+        best = outcomes.sum(1).argmin(keepdim=True, dim=0)
+        chosen.append(candidates[best])
+        nearest = outcomes.index_select(0, best)[0].clamp_(min=0)
+    return points[torch.cat(chosen)]

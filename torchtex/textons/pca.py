@@ -1,0 +1,46 @@
+"""Principal components of vectors."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from torchtex._checks import check_images, check_integer
+from torchtex._kernels.filter import full_precision
+from torchtex.textons.points import checked_points
+
+
+class PCA(nn.Module):
+    """Maps `(B, D, H, W)` to its `components` directions of most variance. It is not rotation invariant."""
+
+    mean: Tensor
+    axes: Tensor
+    variances: Tensor
+
+    def __init__(self, components: int, features: int) -> None:
+        super().__init__()
+        check_integer(features, "features")
+        check_integer(components, "components", 1, features)
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("axes", torch.eye(components, features))
+        self.register_buffer("variances", torch.ones(components))
+
+    def fit(self, points: Tensor) -> Self:
+        """Fit `(N, D)` points, on their device."""
+        points = checked_points(points)
+        if points.shape[1] != len(self.mean):
+            raise ValueError(f"points must have shape (N, {len(self.mean)}), got {tuple(points.shape)}")
+        mean = points.double().mean(0)
+        centred = points - mean
+        variances, axes = torch.linalg.eigh(centred.T @ centred / len(points))
+        axes = axes.T.flip(0)[: len(self.axes)]
+        signs = axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()  # solvers differ in sign
+        self.mean, self.axes = mean.to(points.dtype), (axes * signs).to(points.dtype).contiguous()
+        self.variances = variances.flip(0)[: len(axes)].clamp(min=0).to(points.dtype)
+        return self
+
+    def forward(self, features: Tensor) -> Tensor:
+        check_images(features, "features", channels=len(self.mean), axes="B, D, H, W")
+        with full_precision(features) as dtype:
+            centred = (features - self.mean[:, None, None]).flatten(2).to(dtype)
+            return (self.axes.to(dtype) @ centred).unflatten(2, features.shape[2:]).to(features.dtype)
