@@ -51,6 +51,16 @@ def test_codes_take_the_smallest_type(folder, method, dtype):
     assert np.load(folder / "out/colour.npy").dtype == dtype
 
 
+def test_principal_components_are_shared_and_uncorrelated(folder, capsys):
+    options = "--descriptor", "patches", "--components", "3", "--format", "npy"
+    assert features(folder, *options) == 1
+    assert "try --grey" in capsys.readouterr().err
+    assert features(folder, *options, "--grey") == 0
+    both = np.concatenate([np.load(path).reshape(3, -1) for path in (folder / "out").rglob("*.npy")], axis=1)
+    np.testing.assert_allclose(np.corrcoef(both), np.eye(3), atol=0.02)
+    assert both.var(1).argmax() == 0
+
+
 def test_bad_images_are_named_and_the_others_written(folder, capsys):
     (folder / "in/broken.png").write_bytes(b"no picture")
     tifffile.imwrite(folder / "in/heights.tif", np.full((9, 9), 900, np.float32))

@@ -16,9 +16,6 @@ from torchtex._kernels.glcm import COUNTED_LEVELS, ONE, count_tables
 
 _THREADS = 128
 _LEAST_MEMORY = 1 << 25  # bytes of counts; a larger result may have as many as it has itself
-_ATOMIC = False
-_UNROLL = 1
-_SCALE = 1
 
 
 def glcm_statistics(
@@ -27,12 +24,10 @@ def glcm_statistics(
     count, height, width = grey.shape
     directions = triton.next_power_of_2(len(offsets) // 2)
     bins, kind = levels * (levels + 1) // 2, torch.int16 if window * window < 1 << 15 else torch.int32
-    if _ATOMIC:
-        kind = torch.int32
     if levels > COUNTED_LEVELS // 4 or directions > _THREADS or height * width >= 1 << 31:
         return NotImplemented
     strips = count * triton.cdiv(width, _THREADS // directions)
-    programs = max(_SCALE * max(result.nbytes, _LEAST_MEMORY) // (bins * _THREADS * kind.itemsize), 1)
+    programs = max(max(result.nbytes, _LEAST_MEMORY) // (bins * _THREADS * kind.itemsize), 1)
     rows = max(triton.cdiv(height, max(programs // strips, 1)), 4)
     items = strips * triton.cdiv(height, rows)
     counts = grey.new_empty((min(programs, items), bins, _THREADS), dtype=kind)
@@ -51,9 +46,7 @@ def glcm_statistics(
         DIRECTIONS=directions,
         THREADS=_THREADS,
         UNIT=1 / ONE,
-        ATOMIC=_ATOMIC,
-        UNROLL=_UNROLL,
-        num_warps=_THREADS // 32,
+        num_warps=_THREADS // 32,  # a thread for each lane, so that none reads another's counts
         num_stages=1,
     )
 
@@ -61,9 +54,8 @@ def glcm_statistics(
 @lru_cache
 def _steps(offsets: tuple[int, ...], window: int, directions: int, device: torch.device) -> Tensor:
     """The offsets, filled up with directions too long to hold a pair."""
-    return torch.tensor(
-        (offsets + (window, 0) * directions)[: 2 * directions], dtype=torch.int32, device=device
-    )
+    filled = (offsets + (window, 0) * directions)[: 2 * directions]
+    return torch.tensor(filled, dtype=torch.int32, device=device)
 
 
 @triton.jit(do_not_specialize=["height", "width", "rows", "items"])
@@ -84,8 +76,6 @@ def _slide(
     DIRECTIONS: tl.constexpr,
     THREADS: tl.constexpr,
     UNIT: tl.constexpr,
-    ATOMIC: tl.constexpr,
-    UNROLL: tl.constexpr,
 ) -> None:
     COLUMNS: tl.constexpr = THREADS // DIRECTIONS
     thread = tl.arange(0, THREADS)
@@ -99,11 +89,9 @@ def _slide(
 
     item = tl.program_id(0)
     while item < items:
-        image, top, left = (
-            (item // (strips * bands)).to(tl.int64),
-            item // strips % bands * rows,
-            item % strips * COLUMNS,
-        )
+        image = (item // (strips * bands)).to(tl.int64)
+        top, left = item // strips % bands * rows, item % strips * COLUMNS
+        highest = tl.maximum(top - WINDOW // 2, 0)
         pixels = grey + image * height * width
         for pair in range(BINS):
             tl.store(counts + pair * THREADS, 0)
@@ -114,26 +102,20 @@ def _slide(
 
         y = top - WINDOW + 1
         while y < tl.minimum(top + rows, height):
-            x = (
-                start + (wide * WINDOW - start % wide) % wide
-            )  # the window's column that is a multiple of `wide`
-            for step in tl.range(WINDOW, loop_unroll_factor=UNROLL):
+            # Begin at the window's one column that is a multiple of `wide`, as the neighbours do.
+            x = start + (wide - start % wide) % wide
+            for step in range(WINDOW):
                 in_row = (step < wide) & (tall > 0) & (x >= 0) & (x < width - tl.abs(across))
                 for sign in tl.static_range(-1, 2, 2):
                     line = y - WINDOW // 2 - 1 + (tall if sign > 0 else 0)
-                    live = (
-                        in_row & (line >= tl.maximum(top - WINDOW // 2, 0)) & (line < height - tl.abs(down))
-                    )
+                    live = in_row & (line >= highest) & (line < height - tl.abs(down))
                     a = tl.load(pixels + (line * width + x + first), live, -1)
                     b = tl.load(pixels + (line * width + x + second), live, -1)
                     low, high = tl.minimum(a, b), tl.maximum(a, b)
                     live = low >= 0
                     counter = counts + (high * (high + 1) // 2 + low) * THREADS
-                    if ATOMIC:
-                        before = tl.atomic_add(counter, sign, live, sem="relaxed")
-                    else:
-                        before = tl.load(counter, live, 0).to(tl.int32)
-                        tl.store(counter, before + sign, live)
+                    before = tl.load(counter, live, 0).to(tl.int32)
+                    tl.store(counter, before + sign, live)
                     fewer = before if sign > 0 else before - 1
                     change = tl.where(live, sign, 0)
                     logs += sign * tl.load(growth + fewer, live, 0)
@@ -152,9 +134,8 @@ def _slide(
                 # Levels that hardly vary would cancel in float32.
                 spread = 2 * total * level_squares.to(tl.float64) - (level_sum * level_sum).to(tl.float64)
                 spread = tl.where(contrast > 0, spread.to(kind), 1)
-                entropy = (tl.load(n_log_n + total) - logs).to(kind) * UNIT + unequal.to(
-                    kind
-                ) * 0.6931471805599453
+                entropy = (tl.load(n_log_n + total) - logs).to(kind) * UNIT
+                entropy += unequal.to(kind) * 0.6931471805599453  # ln 2: such a pair fills two cells
                 found = _over_directions((total > 0).to(kind), DIRECTIONS)
                 column = left + tl.arange(0, COLUMNS)
                 for feature in tl.static_range(5):

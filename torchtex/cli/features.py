@@ -4,6 +4,7 @@ import argparse
 import io
 import json
 import sys
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,10 @@ from torchtex.cli.options import add_device, chosen_device
 if TYPE_CHECKING:
     import numpy as np
     import torch
+    from torch import Tensor
+    from torch.nn import Module
 
+PCA_SAMPLES = 100_000
 # Spelt out so that --help need not import PyTorch; a test holds it to the registry.
 NAMES = (
     "ring-wedge, sorted-ring-wedge, gabor, even-gabor, mr8, berkeley, laws, lbp, glcm, patches, cielab, "
@@ -35,31 +39,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="an argument of the descriptor, such as window=9 or angles=[0,90]; may be repeated",
     )
+    add("--components", type=int, metavar="N", help="keep N principal components, fitted on all the images")
     add("--grey", action="store_true", help="describe the luma of RGB images, rather than each channel")
     add("--format", choices=["npy", "tif"], help="default: tif for TIFF images, npy for the others")
     add_device(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    import torch
-    from tqdm import tqdm
+    import numpy as np
 
     from torchtex.features.registry import make_descriptor
     from torchtex.files.atomic import write_atomically
 
     device = chosen_device(arguments)
     descriptor = make_descriptor({**dict(arguments.settings), "name": arguments.descriptor}).to(device)
-    failed = False
-    for path, output in tqdm(_plan(arguments).items(), unit="image", disable=not sys.stderr.isatty()):
-        try:
-            with torch.inference_mode():
-                features = _describe(path, descriptor, device, arguments.grey)
-        except (ValueError, OSError) as error:  # one bad image does not stop the others
-            report(error)
-            failed = True
-            continue
-        write_atomically(output, _encode(features, output.suffix))
-    return int(failed)
+    bins, plan = getattr(descriptor, "bins", None), _plan(arguments)
+    if arguments.components is not None:
+        if bins is not None:
+            raise ValueError(f"--components needs vectors, but {arguments.descriptor} gives codes")
+        descriptor = _with_pca(descriptor, list(plan), device, arguments)
+    written = 0
+    for path, features in _describe(descriptor, plan, device, arguments.grey, report):
+        array = (
+            features.cpu()
+            .numpy()
+            .astype(np.float32 if bins is None else np.min_scalar_type(bins - 1), copy=False)
+        )
+        write_atomically(plan[path], _encode(array, plan[path].suffix))
+        written += 1
+    return int(written < len(plan))
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -83,19 +91,50 @@ def _plan(arguments: argparse.Namespace) -> dict[Path, Path]:
     return plan
 
 
-def _describe(path: Path, descriptor: "torch.nn.Module", device: "torch.device", grey: bool) -> "np.ndarray":
-    import numpy as np
+def _describe(
+    descriptor: "Module",
+    paths: Collection[Path],
+    device: "torch.device",
+    grey: bool,
+    on_error: Callable[[Exception], Any],
+) -> Iterator[tuple[Path, "Tensor"]]:
+    """Each image's features. One bad image does not stop the others."""
+    from tqdm import tqdm
 
     from torchtex.features.descriptor import to_grey
     from torchtex.files.images import read_image
 
-    batch = read_image(path)[None].to(device)
-    try:
-        features = descriptor(to_grey(batch) if grey else batch)[0].cpu().numpy()
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
-    bins = getattr(descriptor, "bins", None)
-    return features if bins is None else features.astype(np.min_scalar_type(bins - 1))
+    descriptor.requires_grad_(False)
+    for path in tqdm(paths, unit="image", disable=not sys.stderr.isatty()):
+        try:
+            batch = read_image(path)[None].to(device)
+            features = descriptor(to_grey(batch) if grey else batch)[0]
+        except (ValueError, OSError) as error:
+            on_error(error if str(path) in str(error) else ValueError(f"{path}: {error}"))
+        else:
+            yield path, features
+
+
+def _with_pca(
+    descriptor: "Module", paths: list[Path], device: "torch.device", arguments: argparse.Namespace
+) -> "Module":
+    """The descriptor, followed by one PCA for all the images, so that their features compare."""
+    import torch
+
+    from torchtex.textons.pca import PCA
+
+    generator, samples = torch.Generator().manual_seed(0), []
+    errors: list[Exception] = []  # reported when the images are written
+    for path, features in _describe(descriptor, paths, device, arguments.grey, errors.append):
+        chosen = torch.randint(features[0].numel(), (PCA_SAMPLES // len(paths) + 1,), generator=generator)
+        samples.append(features.flatten(1)[:, chosen.to(device)].T)
+        if samples[-1].shape[1] != samples[0].shape[1]:
+            raise ValueError(f"--components needs images with as many channels, unlike {path}; try --grey")
+    if not samples:
+        raise errors[0]
+    points = torch.cat(samples)
+    pca = PCA(arguments.components, points.shape[1]).fit(points[points.isfinite().all(1)])
+    return torch.nn.Sequential(descriptor, pca)
 
 
 def _encode(features: "np.ndarray", suffix: str) -> bytes:
