@@ -63,8 +63,8 @@ class Joined(Descriptor):
             raise ValueError("batches must hold at least one image, got none")
         for i, (count, total, square) in enumerate(zip(counts, sums, squares, strict=True)):
             variance = (square / count - (total / count) ** 2).sum()
-            if variance > 1e-12 + 1e-10 * (square / count).sum():  # more than rounding
-                self.scales[i] = (self.weights[i] / variance).sqrt()
+            varies = variance > 1e-12 + 1e-10 * (square / count).sum()  # by more than rounding
+            self.scales[i] = (self.weights[i] / variance).sqrt().where(varies, self.scales[i].cpu())
         return self
 
     def describe(self, batch: Tensor) -> Tensor:
