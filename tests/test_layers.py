@@ -66,6 +66,7 @@ LAYERS = [
     descriptor("glcm", {"window": 5, "levels": 8}, differentiable=False, inductor=True),
     descriptor("patches", {"size": 3}),
     descriptor("cielab", channels=3),
+    Layer("half-disc", partial(torchtex.HalfDiscGradient, 8, [2, 3], 4), differentiable=False),
     descriptor("blobworld", {"sigmas": [0.5, 1]}),
     descriptor("gradients", {"sigmas": [1], "window": 5}),
     descriptor("lindeberg-scale", {"sigmas": [1, 2]}, differentiable=False),

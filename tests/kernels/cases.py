@@ -6,7 +6,7 @@ from importlib import import_module
 
 import torch
 
-from torchtex._kernels import filter, filter_fft, gaussian, glcm, lbp, nearest, window
+from torchtex._kernels import filter, filter_fft, gaussian, glcm, half_disc, lbp, nearest, window
 
 
 @dataclass
@@ -107,6 +107,14 @@ CASES = [
         many_bins=lambda: (codes(300, 1, 5, 19), histograms(2, 1, 300), 5, None),
         embedded=lambda: (codes(20, 1, 66, 13), torch.rand(2, 2, 7), 8, torch.rand(20, 7)),
         plain=lambda: (codes(36, 2, 67, 66), histograms(2, 2, 36), 7, None),
+    ),
+    *cases(
+        "half_disc_chi2",
+        half_disc.reference,
+        past_the_image=lambda: (codes(3, 1, 2, 3), 3, 10, 8),
+        many_bins=lambda: (codes(150, 1, 3, 10), 150, 2, 3),
+        many_orientations=lambda: (codes(5, 1, 4, 9), 5, 4, 17),
+        plain=lambda: (codes(19, 2, 7, 19), 19, 3, 8),
     ),
     *cases(
         "filter_direct",

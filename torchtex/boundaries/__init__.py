@@ -1,0 +1,1 @@
+"""Half-disc gradients to thin boundaries to regions."""

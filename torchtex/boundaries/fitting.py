@@ -1,0 +1,72 @@
+"""Fitting a boundary detector to images and their masks."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from torchtex._checks import check_integer, check_labels, check_same_device
+from torchtex.boundaries.cues import check_photographs, stretched
+from torchtex.boundaries.detector import BoundaryDetector
+from torchtex.boundaries.loading import blank_detector, load_boundaries
+from torchtex.boundaries.recipes import BoundaryRecipe, find_recipe
+from torchtex.boundaries.targets import boundary_target
+from torchtex.textons.points import as_generator
+
+DICTIONARY_IMAGES = 50
+
+
+def fit_boundaries(
+    images: Iterable[Tensor],
+    masks: Iterable[Tensor],
+    *,
+    recipe: str | BoundaryRecipe = "default",
+    ignore: int | None = None,
+    steps: int = 200,
+    pretrained: bool = True,
+    seed: int = 0,
+) -> BoundaryDetector:
+    """Learn where the labels of `masks` change, from `(C, H, W)` images of any sizes, on their device.
+
+    A mask is `(H, W)`, or `(N, H, W)` with a layer per annotator; -1 and `ignore` mark unlabelled pixels.
+    The default recipe goes on from its shipped weights if `pretrained`. A network trains for `steps` steps.
+    """
+    chosen, generator = find_recipe(recipe), as_generator(seed)
+    check_integer(steps, "steps")
+    images, masks = list(images), list(masks)
+    if not images or len(images) != len(masks):
+        raise ValueError(f"images and masks must be as many and not none, got {len(images)} and {len(masks)}")
+    if ignore is not None:
+        check_integer(ignore, "ignore", -(2**63))
+    resume = pretrained and recipe == "default"
+    detector = load_boundaries("default") if resume else blank_detector(chosen)
+    labs, targets = [], []
+    for index, (image, mask) in enumerate(zip(images, masks, strict=True)):
+        check_photographs(image, f"images[{index}]", "C, H, W")
+        check_same_device(**{"images[0]": images[0], f"images[{index}]": image})
+        target = boundary_target(_layers(mask, f"masks[{index}]", image, ignore))
+        if (target >= 0).any():
+            labs.append(detector.padded_lab(stretched(image[None])))
+            margins = 0, labs[-1].shape[3] - image.shape[2], 0, labs[-1].shape[2] - image.shape[1]
+            targets.append(pad(target, margins, value=-1))
+    if not any((target > 0).any() for target in targets):
+        raise ValueError("masks must show a border between two labels, away from unlabelled pixels; got none")
+    with torch.no_grad(), torch.autocast(images[0].device.type, enabled=False):
+        detector.to(images[0].device)
+        for cue in [] if resume else detector.cues:
+            cue.fit(labs[:: -(-len(labs) // DICTIONARY_IMAGES)], generator)
+        detector.round_weights()
+        detector.fit_model(labs, targets, steps, generator)
+        detector.round_weights()
+    return detector
+
+
+def _layers(mask: Tensor, name: str, image: Tensor, ignore: int | None) -> Tensor:
+    check_labels(mask, name, "N, H, W" if getattr(mask, "ndim", 2) == 3 else "H, W")
+    if mask.shape[-2:] != image.shape[1:]:
+        raise ValueError(
+            f"{name} must have its image's size {tuple(image.shape[1:])}, got {tuple(mask.shape)}"
+        )
+    layers = mask.to(image.device, torch.int64).reshape(-1, *image.shape[1:])
+    return layers if ignore is None else layers.masked_fill(layers == ignore, -1)
