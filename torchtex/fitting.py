@@ -100,11 +100,12 @@ def _fit(
 
 
 def with_same_channels(named: dict[str, Tensor]) -> list[Tensor]:
-    """The images as float32 batches of one. Grey pictures saved as RGB count as grey, if all are grey."""
+    """The images as float32 batches of one. If all are grey, those saved as RGB become one channel."""
     check_same_device(**named)
     images = [image.detach().float()[None] for image in named.values()]
-    if any(image.shape[1] == 1 for image in images):
-        images = [image[:, :1] if is_grey_as_colour(image) else image for image in images]
+    greyed = [image[:, :1] if is_grey_as_colour(image) else image for image in images]
+    if len({image.shape[1] for image in images}) > 1 or all(image.shape[1] == 1 for image in greyed):
+        images = greyed
     for name, image in zip(named, images, strict=True):
         check_images(image[0], name, channels=images[0].shape[1], axes="C, H, W")
     return images

@@ -25,9 +25,9 @@ def jit(function: Callable[..., Any], *, fastmath: bool = True, inline: bool = F
     flags = _FAST_MATH if fastmath else False
     options = {"nogil": True, "error_model": "numpy", "fastmath": flags, "forceinline": inline}
     try:
-        return numba.njit(cache=True, **options)(function)  # type: ignore[call-overload]
+        return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no cache folder is writable
-        return numba.njit(**options)(function)  # type: ignore[call-overload]
+        return numba.njit(**options)(function)
 
 
 def inline_jit(function: Callable[..., Any]) -> Any:

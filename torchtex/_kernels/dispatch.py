@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 
+from torchtex._kernels.huge_pages import on_huge_pages
+
 Function = TypeVar("Function", bound=Callable[..., Tensor])
 
 # Not `custom_op`: its first call imports the compiler, which takes a second.
@@ -32,7 +34,7 @@ def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor
             return reference(*arguments).contiguous()
 
     def run_kernel(backend: str, *arguments: Any) -> Tensor:
-        result = empty_result(*arguments)
+        result = on_huge_pages(empty_result(*arguments))
         plain = [a.detach().contiguous() if isinstance(a, Tensor) else a for a in arguments]
         if result.numel() and load(backend)(*plain, result) is NotImplemented:
             return run_reference(*plain)

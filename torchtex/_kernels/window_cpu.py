@@ -1,4 +1,4 @@
-"""Window statistics in Numba. Sums slide down the columns and along the rows, so the window's size is free."""
+"""Window statistics in Numba. Sums slide down and across, so the window's size costs nothing."""
 
 from typing import Any
 

@@ -74,7 +74,8 @@ def labelled_crops(
         pick = int((offers[:, neediest] > 0).max(0).indices)
         have += offers[pick]
         offers[pick] = 0
-        chosen[order[pick]] = crop = _crop(*crops[order[pick]][:3], margin)
+        image, mask, box, _ = crops[order[pick]]
+        chosen[order[pick]] = crop = _crop(image, mask, box, margin)
         pixels -= crop.mask.numel()
     return [chosen[index] for index in sorted(chosen)]
 

@@ -13,6 +13,16 @@ from torch import Tensor
 from torchtex.files.folders import IMAGE_SUFFIXES
 
 _TIFF_SUFFIXES = (".tif", ".tiff")
+_ORIENTATIONS: dict[int, Callable[[np.ndarray], np.ndarray]] = {
+    1: lambda pixels: pixels,
+    2: np.fliplr,
+    3: lambda pixels: np.rot90(pixels, 2),
+    4: np.flipud,
+    5: lambda pixels: pixels.swapaxes(0, 1),
+    6: lambda pixels: np.rot90(pixels, -1),
+    7: lambda pixels: np.rot90(pixels.swapaxes(0, 1), 2),
+    8: np.rot90,
+}
 
 
 def read_image(path: str | os.PathLike[str]) -> Tensor:
@@ -78,11 +88,14 @@ def _mask_pixels(path: Path) -> np.ndarray:
     if path.suffix.lower() in _TIFF_SUFFIXES:
         return _read_tiff(path, as_displayed=False)
     picture = _open_upright(path)
-    if picture.mode in ("LA", "RGBA"):
-        # Strokes on a clear layer: whatever colour hides under full transparency reads as 0.
-        pixels = np.asarray(picture)
-        return pixels[..., :-1] * (pixels[..., -1:] > 0)
-    return np.asarray(picture)
+    pixels = np.asarray(picture)
+    if picture.mode not in ("LA", "RGBA"):
+        return pixels
+    # Strokes on a clear layer: whatever colour hides under full transparency reads as 0.
+    colours, drawn = pixels[..., :-1], pixels[..., -1:] > 0
+    if not drawn.all() and (drawn & (colours == 0)).all(2).any():
+        raise ValueError("its black strokes and its clear background would both be 0; draw in another colour")
+    return colours * drawn
 
 
 def _open_upright(path: Path) -> Image.Image:
@@ -95,21 +108,36 @@ def _open_upright(path: Path) -> Image.Image:
 def _read_tiff(path: Path, *, as_displayed: bool) -> np.ndarray:
     with tifffile.TiffFile(path) as tiff:
         series = tiff.series[0]
-        page, axes, pixels = series.keyframe, series.axes, series.asarray()
-    bands = [axis for axis, letter in enumerate(axes) if letter not in "YX" and pixels.shape[axis] > 1]
-    if len(bands) > 1 or any(axes[axis] not in "SC" for axis in bands):
+        page, pixels = series.keyframe, _bands_last(series.asarray(), series.axes)
+        pixels = _ORIENTATIONS[int(page.tags.valueof("Orientation", 1))](pixels)
+        palette = page.colormap if page.photometric == tifffile.PHOTOMETRIC.PALETTE else None
+    # Writers mark the fourth band of a satellite tile as alpha too, so only an on-off band counts as one.
+    marked = page.extrasamples and page.extrasamples[-1] and pixels.dtype.kind == "u"
+    if marked and np.isin(pixels[..., -1], (0, np.iinfo(pixels.dtype).max)).all():
+        pixels = pixels[..., :-1]
+    if not as_displayed:
+        return pixels
+    if palette is not None:
+        return _grey_if_grey((palette.T >> 8).astype(np.uint8)[pixels[..., 0].astype(np.intp)])
+    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
+        return 1 - pixels if pixels.dtype.kind == "f" else ~pixels
+    if page.photometric == tifffile.PHOTOMETRIC.SEPARATED and pixels.dtype == np.uint8:
+        return np.asarray(
+            Image.frombytes("CMYK", pixels.shape[1::-1], pixels[..., :4].tobytes()).convert("RGB")
+        )
+    return pixels
+
+
+def _bands_last(pixels: np.ndarray, axes: str) -> np.ndarray:
+    if axes == "QYX":  # an array saved with no word on its axes: its bands are at the shorter end
+        axes = "YXC" if pixels.shape[2] < min(pixels.shape[:2]) else "CYX"
+    bands = [
+        letter for letter, size in zip(axes, pixels.shape, strict=True) if letter not in "YX" and size > 1
+    ]
+    if bands not in ([], ["S"], ["C"]):
         raise ValueError(f"it is a stack of shape {pixels.shape}; save its pages as separate images")
     pixels = np.moveaxis(pixels, (axes.index("Y"), axes.index("X")), (0, 1))
-    pixels = pixels.reshape(*pixels.shape[:2], -1)
-    # Writers mark the fourth band of a satellite tile as alpha too, so only an on-off band counts as one.
-    if page.extrasamples and page.extrasamples[-1] and pixels.dtype.kind == "u":
-        if np.isin(pixels[..., -1], (0, np.iinfo(pixels.dtype).max)).all():
-            pixels = pixels[..., :-1]
-    if as_displayed and page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
-        return _grey_if_grey(page.colormap.T[pixels[..., 0].astype(np.intp)])
-    if as_displayed and page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
-        return 1 - pixels if pixels.dtype.kind == "f" else ~pixels
-    return pixels
+    return pixels.reshape(*pixels.shape[:2], -1)
 
 
 def _grey_if_grey(colours: np.ndarray) -> np.ndarray:

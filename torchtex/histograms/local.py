@@ -20,6 +20,14 @@ def local_histogram(codes: Tensor, bins: int, window: int) -> Tensor:
     return window_histogram(checked_codes(codes, bins), bins, window)
 
 
+def global_histogram(codes: Tensor, bins: int) -> Tensor:
+    """Codes `(B, H, W)` to the float32 share `(B, bins)` of each code in each image."""
+    check_integer(bins, "bins", 1, MOST_BINS)
+    codes = checked_codes(codes, bins).flatten(1)
+    counts = codes.new_zeros(codes.shape[0], bins).scatter_add_(1, codes, codes.new_ones(1).expand_as(codes))
+    return counts.float() / codes.shape[1]
+
+
 def checked_codes(codes: Tensor, bins: int) -> Tensor:
     check_labels(codes, "codes")
     codes = codes.long()

@@ -17,7 +17,7 @@ def label_cells(costs: Tensor, stride: int, smoothing: float, connectivity: int)
 
 
 def _doubled(labels: Tensor) -> Tensor:
-    """Each cell becomes four pixels. One whose three outer neighbours agree joins them, which smooths steps."""
+    """Each cell becomes four pixels. One whose three outer neighbours agree joins them, to smooth steps."""
     count, height, width = labels.shape
     rows = torch.cat([labels[:, :1], labels, labels[:, -1:]], 1)
     padded = torch.cat([rows[:, :, :1], rows, rows[:, :, -1:]], 2)

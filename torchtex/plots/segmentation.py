@@ -13,7 +13,7 @@ from torchtex._checks import check_images, check_labels
 
 
 def plot_segmentation(image: Tensor, labels: Tensor, samples: Mapping[str, Tensor] | None = None) -> Figure:
-    """A `(C, H, W)` image, beside itself tinted by its `(H, W)` labels. Named `samples` are classes 0, 1, ..."""
+    """A `(C, H, W)` image, plain and tinted by its `(H, W)` labels. `samples` show classes 0, 1, ..."""
     check_images(image, "image", axes="C, H, W")
     check_labels(labels, "labels", "H, W")
     if labels.shape != image.shape[1:]:

@@ -1,10 +1,11 @@
 """Giving each pixel a texton (Haddad, 2007, section 2.2)."""
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
-from torchtex._checks import check_float, check_images, check_same_device
+from torchtex._checks import check_float, check_images, check_positive, check_same_device
 from torchtex._kernels.nearest import nearest_centre
-from torchtex.features.descriptor import at_least_single
+from torchtex.features.descriptor import at_least_single, holds_values
 
 
 def assign_textons(features: Tensor, centres: Tensor) -> Tensor:
@@ -13,8 +14,40 @@ def assign_textons(features: Tensor, centres: Tensor) -> Tensor:
     Codes have no gradient; `soft_assign_textons` has one. A vector that holds NaN gets code 0.
     """
     check_centres(features, centres)
+    if centres.is_cpu and holds_values(centres) and not centres.isfinite().all():
+        raise ValueError(f"centres must be finite, got {centres[~centres.isfinite()][0]}")
     features = at_least_single(features.detach())
     return nearest_centre(features, centres.detach().to(features.dtype))
+
+
+def soft_assign_textons(features: Tensor, centres: Tensor, temperature: float = 1.0) -> Tensor:
+    """Vectors `(B, D, H, W)` to shares `(B, K, H, W)`: the softmax of -|x - centre|² / `temperature`.
+
+    Gradients reach features and centres. As the temperature falls, it tends to `assign_textons`, one-hot.
+    """
+    check_centres(features, centres)
+    check_positive(temperature, "temperature")
+    vectors = at_least_single(features)
+    origin = centres[0].detach().to(vectors.dtype)  # products cancel badly far from zero
+    shifted = centres.to(vectors.dtype) - origin
+    with torch.autocast(features.device.type, enabled=False):
+        weights = (2 / temperature * shifted).expand(vectors.shape[0], -1, -1)
+        offsets = shifted.square().sum(1, keepdim=True) / -temperature
+        shares = torch.baddbmm(offsets, weights, (vectors - origin[:, None, None]).flatten(2)).softmax(1)
+    return shares.unflatten(2, features.shape[2:]).to(features.dtype)
+
+
+class SoftTextons(nn.Module):
+    """`soft_assign_textons` with `(K, D)` centres that train, such as those of a fitted dictionary."""
+
+    def __init__(self, centres: Tensor, temperature: float = 1.0) -> None:
+        super().__init__()
+        check_float(centres, "centres", "K, D")
+        check_positive(temperature, "temperature")
+        self.centres, self.temperature = nn.Parameter(centres.detach().clone()), temperature
+
+    def forward(self, features: Tensor) -> Tensor:
+        return soft_assign_textons(features, self.centres, self.temperature)
 
 
 def check_centres(features: Tensor, centres: Tensor) -> None:

@@ -1,1 +1,1 @@
-"""The default scorer: patch mixtures and texture cues, joined by small networks over windows of every size."""
+"""The default scorer: patch mixtures and texture cues, joined by small networks."""

@@ -28,7 +28,8 @@ class Cues(nn.Module):
         self.register_buffer("rows", torch.stack([slope, bell, curve, bell, slope]))
 
     def forward(self, bands: Tensor) -> list[Tensor]:
-        levels, means = [], []
+        levels: list[Tensor] = []
+        means: list[Tensor] = []
         for level, image in enumerate(pyramid(bands, LEVELS)):
             maps = [image]
             if means:

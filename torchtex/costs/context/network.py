@@ -50,22 +50,30 @@ class Network(nn.Module):
         return logits
 
     def fit(
-        self, vectors: Tensor, labels: Tensor, nuisances: Tensor, steps: int, generator: torch.Generator
+        self,
+        vectors: Tensor,
+        labels: Tensor,
+        distrust: Tensor,
+        nuisances: Tensor,
+        steps: int,
+        generator: torch.Generator,
     ) -> None:
-        """Train on `(N, D)` vectors by AdamW, with noise along the `(M, D)` directions that mean nothing."""
+        """Train on `(N, D)` vectors by AdamW, with noise added to them.
+
+        Each input gets `distrust` `(D,)` times its own spread, and more goes along `(M, D)` `nuisances`.
+        """
 
         def normal(*shape: int) -> Tensor:
             return torch.randn(shape, generator=generator).to(vectors.device)
 
         spread, mean = torch.std_mean(vectors[:: 1 + len(vectors) // 8192], 0, correction=0)
         spread = spread + 1e-2
-        # Large windows overlap, so they hold few independent examples and are the first to be memorised.
-        levels = torch.repeat_interleave(torch.tensor(self.depths)).to(vectors.device)
-        noise = normal(4 * BATCH, len(mean)) * (0.15 + 0.1 * (levels - 2).relu()) * spread
+        noise = normal(4 * BATCH, len(mean)) * distrust * spread
         noise += normal(len(noise), len(nuisances)) @ nuisances
         order = torch.randperm(len(vectors), generator=generator)
         order = order.repeat(-(-max(steps * BATCH, len(noise)) // len(order))).to(vectors.device)
         # Whitened inputs need fewer steps.
+        spread = spread * distrust.clamp(min=1)
         trial = ((vectors[order[: len(noise)]] - mean + noise) / spread).double()
         variances, axes = torch.linalg.eigh(trial.T @ trial / len(trial))
         whitening = ((axes * (variances + 0.05).rsqrt()) @ axes.T).float() / spread[:, None]

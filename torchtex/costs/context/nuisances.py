@@ -1,12 +1,12 @@
 """Changes that say nothing of the class, measured on the examples so that training can ignore them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from torchtex.costs.context.cues import Cues
-from torchtex.costs.examples import Example
+from torchtex.costs.context.cues import LEVELS
+from torchtex.costs.examples import Example, class_counts
 
 
 def brightness_drift(examples: Sequence[Example], classes: int) -> float:
@@ -32,12 +32,13 @@ def _moments(examples: Sequence[Example], classes: int) -> Tensor:
     return torch.stack(moments, 1)
 
 
-def lighting_directions(cues: Cues, bands: Tensor, offset: float) -> list[Tensor]:
-    """For each level, the `(2, D)` change in the cues when an image is brighter, or has more contrast."""
-    probe = bands[..., :64, :64]
+def lighting_directions(describe: Callable[[Tensor], list[Tensor]], bands: Tensor, offset: float) -> Tensor:
+    """The `(2, D)` change in the maps of all levels when an image is brighter, or has more contrast."""
+    probe = bands[..., :128, :128]
     brighter = torch.cat([probe[:, :1] + offset, probe[:, 1:]], 1)
     starker = probe.lerp(probe.mean((2, 3), keepdim=True), -0.15)
-    return [(maps[1:] - maps[:1]).mean((2, 3)) for maps in cues(torch.cat([probe, brighter, starker]))]
+    levels = describe(torch.cat([probe, brighter, starker]))
+    return torch.cat([(maps[1:] - maps[:1]).mean((2, 3)) for maps in levels], 1)
 
 
 def image_shifts(vectors: Sequence[Tensor], labels: Tensor) -> Tensor:
@@ -46,3 +47,17 @@ def image_shifts(vectors: Sequence[Tensor], labels: Tensor) -> Tensor:
     residuals = everything - (members.T @ everything / members.sum(0)[:, None])[labels]
     shifts = [part.mean(0) for part in residuals.split([len(part) for part in vectors]) if len(part)]
     return torch.stack(shifts) / len(shifts) ** 0.5
+
+
+def independent_cells(masks: Sequence[Tensor], classes: int) -> list[float]:
+    """For each level, about how many separate examples the labels give: the cells that they touch."""
+    counts = torch.zeros(LEVELS, classes)
+    for mask in masks:
+        for label in class_counts([mask], classes).nonzero()[:, 0].tolist():
+            touched = mask == label
+            for level in range(LEVELS):
+                if level:
+                    touched = touched[::2] | touched[1::2]
+                    touched = touched[:, ::2] | touched[:, 1::2]
+                counts[level, label] += touched.count_nonzero()
+    return (counts.sqrt().sum(1).square() / classes).tolist()  # a large class cannot make up for a small one

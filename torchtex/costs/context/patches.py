@@ -13,7 +13,7 @@ from torchtex.features.pyramid import halve
 from torchtex.textons.mixture import GaussianMixture
 
 SURPRISE = 4.0  # no single patch may count for more than this against a class
-PATCHES_A_CLASS = 5000
+PATCHES_A_CLASS, PATCHES_A_COMPONENT = 5000, 800
 BLUR, GAIN, OFFSET = 0.3, 0.2, 0.2  # standard deviations of the changes made to each patch
 
 
@@ -50,12 +50,16 @@ class PatchMixtures(nn.Module):
         )
         found = []
         for (bands, _), (y, x, _) in zip(examples, drawn, strict=True):
-            both = self._windows(torch.cat([bands, gaussian_blur(bands, 1.0)]))
-            found.append(self._vectors(both[:, :, y // 2, x // 2].movedim(2, -1)))
+            # Cells hold every other patch each way; shifted copies hold the rest.
+            pair = torch.cat([bands, gaussian_blur(bands, 1.0)])
+            shifted = torch.cat([pair.roll((-down, -across), (2, 3)) for down in (0, 1) for across in (0, 1)])
+            windows = self._windows(shifted).unflatten(0, (2, 2, 2))
+            found.append(self._vectors(windows[y % 2, x % 2, :, :, y // 2, x // 2].movedim(0, -1)))
         sharp, blurred = torch.cat(found, 2).mT
         labels = torch.cat([pixels.labels for pixels in drawn])
         for label in range(classes):
             members = (labels == label).nonzero()[:, 0]
+            used = min(1 + len(members) // PATCHES_A_COMPONENT, components)
             shrinkage = 10 * max(PATCHES_A_CLASS / len(members), 1)
             members = members.repeat(max(PATCHES_A_CLASS // len(members), 1)).to(sharp.device)
             blur, gain, offset = torch.randn(3, len(members), 1, generator=generator).to(sharp.device)
@@ -63,10 +67,11 @@ class PatchMixtures(nn.Module):
             first = points[:, : self.size**2]
             spread, level = torch.std_mean(first, correction=0)
             first.sub_(level).mul_((GAIN * gain).exp()).add_(level + (OFFSET * spread + drift) * offset)
-            mixture = GaussianMixture(components, depth)
+            mixture = GaussianMixture(used, depth)
             mixture.fit(points, iterations=4, floor=1e-3, shrinkage=shrinkage, seed=generator)
-            self.means[label], self.whitening[label] = mixture.means, mixture.whitening
-            self.peaks[label] = mixture.peaks
+            slots = torch.arange(components) % used  # repeats change nothing, as only the best one counts
+            self.means[label], self.whitening[label] = mixture.means[slots], mixture.whitening[slots]
+            self.peaks[label] = mixture.peaks[slots]
 
     def _windows(self, bands: Tensor) -> Tensor:
         """A view `(B, C, H / 2, W / 2, size, size)` of the patch centred on each cell."""

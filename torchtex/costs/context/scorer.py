@@ -10,7 +10,14 @@ from torchtex.costs.context.bands import Bands
 from torchtex.costs.context.collage import CELLS, collages
 from torchtex.costs.context.cues import CELL
 from torchtex.costs.context.stack import Stack
-from torchtex.costs.context.tuning import AFTER_NETWORK, AFTER_PATCHES, CONNECTIVITY, errors, hold_out
+from torchtex.costs.context.tuning import (
+    AFTER_NETWORK,
+    AFTER_PATCHES,
+    CONNECTIVITY,
+    errors,
+    handicap,
+    hold_out,
+)
 from torchtex.costs.examples import Example, draw_vectors
 from torchtex.costs.scorer import Scorer, Setting
 from torchtex.recipes import Recipe
@@ -66,7 +73,7 @@ class ContextScorer(Scorer):
             settings = ladder[:1] if self.recipe.label == "nearest" else ladder
             self._train(training, settings[0], generator)
             rates.update(zip(settings, errors(self.stack, testing, settings).tolist(), strict=True))
-        best = min(rates, key=rates.__getitem__)
+        best = min(rates, key=lambda setting: rates[setting] * handicap(setting))
         self._train(examples, best, generator)
         return best
 

@@ -3,20 +3,27 @@
 The idea of feeding a classifier its predecessor's surroundings is auto-context (Tu and Bai, 2010).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from torchtex.costs.context.cues import CELL, LEVELS, Cues
 from torchtex.costs.context.network import Network, vectors_at
-from torchtex.costs.context.nuisances import brightness_drift, class_spread, image_shifts, lighting_directions
+from torchtex.costs.context.nuisances import (
+    brightness_drift,
+    class_spread,
+    image_shifts,
+    independent_cells,
+    lighting_directions,
+)
 from torchtex.costs.context.patches import SURPRISE, PatchMixtures
 from torchtex.costs.examples import Example, class_counts, draw_pixels
 from torchtex.costs.scorer import Setting
 from torchtex.features.pyramid import pyramid
 
 MOST_PIXELS = 100_000  # that a network trains on
+NOISE, CAUTION = 0.15, 25
 
 
 class Stack(nn.Module):
@@ -33,25 +40,28 @@ class Stack(nn.Module):
 
     def forward(self, bands: Tensor, settings: Sequence[Setting]) -> list[Tensor]:
         """The costs under each of some settings that share their first guess."""
-        levels = self.cues(bands)
-        guess = self._patch_guess(bands) if settings[0].patches_first else self._network_guess(levels)
-        levels = _with_guess(levels, guess)
+        levels = self._with_guess(bands, self.cues(bands), settings[0].patches_first)
         evidence = {
             stride: self.second(levels, stride).log_softmax(1).clamp_(min=-SURPRISE)
             for stride in {setting.stride for setting in settings}
         }
-        patches = guess.unflatten(1, (2, -1)).mean(1)
+        patches = levels[1][:, -2 * self.classes :].unflatten(1, (2, -1)).mean(1)
         return [
             -(evidence[stride].lerp(patches, share) if share else evidence[stride])
             for stride, _, share, _ in settings
         ]
 
-    def _patch_guess(self, bands: Tensor) -> Tensor:
-        return torch.cat([self.fine(bands), self.coarse(bands)], 1)
-
-    def _network_guess(self, levels: Sequence[Tensor]) -> Tensor:
-        logarithms = self.first(levels, 2).log_softmax(1)
-        return torch.cat([logarithms.exp(), logarithms.clamp(min=-SURPRISE)], 1)
+    def _with_guess(self, bands: Tensor, cues: Sequence[Tensor], patches_first: bool) -> list[Tensor]:
+        """The cues, and after them at each level but the finest, two maps a class of the first guess."""
+        if patches_first:
+            guess = torch.cat([self.fine(bands), self.coarse(bands)], 1)
+        else:
+            logarithms = self.first(cues, 2).log_softmax(1)
+            guess = torch.cat([logarithms.exp(), logarithms.clamp(min=-SURPRISE)], 1)
+        return [
+            cues[0],
+            *(torch.cat(pair, 1) for pair in zip(cues[1:], pyramid(guess, LEVELS - 1), strict=True)),
+        ]
 
     def fit_patches(self, examples: Sequence[Example], generator: torch.Generator) -> None:
         drift = brightness_drift(examples, self.classes)
@@ -70,23 +80,24 @@ class Stack(nn.Module):
         labels = torch.cat([pixels.labels for pixels in drawn]).to(examples[0].image.device)
         steps = 150 + 10 * self.classes if collaged else min(600, 150 + total // 100)
         offset = 0.1 * class_spread(examples, self.classes) + 1.5 * brightness_drift(examples, self.classes)
-        lighting = lighting_directions(self.cues, examples[0].image, offset)
+        cells = independent_cells(masks, self.classes)
 
-        def train(network: Network, stacks: Sequence[Sequence[Tensor]]) -> None:
+        def train(
+            network: Network, stacks: list[list[Tensor]], describe: Callable[[Tensor], list[Tensor]]
+        ) -> None:
             found = [vectors_at(levels, y, x) for levels, (y, x, _) in zip(stacks, drawn, strict=True)]
-            padded = zip(lighting, network.depths, strict=True)
-            nuisances = torch.cat([nn.functional.pad(part, (0, n - part.shape[1])) for part, n in padded], 1)
+            nuisances = lighting_directions(describe, examples[0].image, offset)
             if not collaged:
                 nuisances = torch.cat([nuisances, image_shifts(found, labels)])
-            network.fit(torch.cat(found), labels, nuisances, steps, generator)
+            distrust = _distrust(self.first.depths, network.depths, cells).to(nuisances.device)
+            network.fit(torch.cat(found), labels, distrust, nuisances, steps, generator)
 
         stacks = [self.cues(bands) for bands, _ in examples]
         if not patches_first:
-            train(self.first, stacks)
+            train(self.first, stacks, self.cues)
         for index, (bands, _) in enumerate(examples):
-            guess = self._patch_guess(bands) if patches_first else self._network_guess(stacks[index])
-            stacks[index] = _with_guess(stacks[index], guess)
-        train(self.second, stacks)
+            stacks[index] = self._with_guess(bands, stacks[index], patches_first)
+        train(self.second, stacks, lambda bands: self._with_guess(bands, self.cues(bands), patches_first))
 
         trained = labels.bincount(minlength=self.classes) / len(labels)
         actual = torch.ones_like(trained) if collaged else self._class_shares(stacks, masks, trained)
@@ -111,6 +122,15 @@ class Stack(nn.Module):
         return shares
 
 
-def _with_guess(levels: Sequence[Tensor], guess: Tensor) -> list[Tensor]:
-    pooled = pyramid(guess, LEVELS - 1)
-    return [levels[0], *(torch.cat(pair, 1) for pair in zip(levels[1:], pooled, strict=True))]
+def _distrust(cue_depths: Sequence[int], depths: Sequence[int], cells: Sequence[float]) -> Tensor:
+    """How much noise each input gets in training, which is what picks the windows.
+
+    Large windows give few independent examples and would be learnt by heart. So noise drowns a level,
+    unless the labels cover many times more of its cells than it has maps.
+    """
+    parts = [
+        torch.full((maps,), (NOISE**2 + CAUTION * maps / count) ** 0.5)
+        for cues, depth, count in zip(cue_depths, depths, cells, strict=True)
+        for maps in (cues, depth - cues)
+    ]
+    return torch.cat(parts)

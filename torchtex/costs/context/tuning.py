@@ -17,9 +17,14 @@ AFTER_PATCHES = (
     Setting(1, 0.0, 0.0, True),
     Setting(2, 1.0, 0.2, True),
     Setting(2, 3.0, 0.4, True),
-    Setting(2, 6.0, 0.7, True),
+    Setting(2, 6.0, 0.8, True),
 )
 MOST_TRIALS = 6  # images
+
+
+def handicap(setting: Setting) -> float:
+    """A cut must earn its time. Patches must win clearly, since they cope worse with new lighting."""
+    return (1.02 if setting.smoothing else 1) * (1.1 if setting.patches_first else 1)
 
 
 def hold_out(

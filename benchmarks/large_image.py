@@ -1,0 +1,61 @@
+"""Time and peak memory for one 4096 x 4096 image of five textures, each model in a process of its own."""
+
+import multiprocessing
+import resource
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import skimage.data
+import torch
+
+import torchtex
+from benchmarks.common import record, timed
+
+SIDE = 4096
+
+
+def textures() -> list[torch.Tensor]:
+    brick, grass, gravel = (
+        torch.from_numpy(getattr(skimage.data, name)())[None] / 255 for name in ("brick", "grass", "gravel")
+    )
+    return [brick, grass, gravel, brick.mT, grass.square()]
+
+
+def measure(name: str, path: Path) -> dict[str, Any]:
+    load = torchtex.load
+    imported = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    model, sources = load(path), torch.cat(textures())
+    truth = torchtex.datasets.make_layout("irregular", 5, 512)
+    image = sources.gather(0, truth[None]).repeat(1, 1, SIDE // 512, SIDE // 512)
+    _, seconds = timed(lambda: model(image))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {"model": name, "seconds": seconds, "GB above the import": (peak - imported) * 1024 / 1e9}
+
+
+def fit(name: str, path: Path) -> None:
+    if name == "default, from a mask":
+        image, truth, _ = torchtex.datasets.make_mosaic(textures())
+        model = torchtex.fit([image], [truth])
+        model.scorer.setting = model.scorer.setting._replace(
+            stride=1, smoothing=0.3, patch_share=0
+        )  # the most memory
+    else:
+        model = torchtex.fit_samples(textures(), recipe=name)
+    model.save(path)
+
+
+def main() -> None:
+    rows = []
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool,
+    ):
+        for name in "default", "default, from a mask", "haddad-brodatz-L4":
+            pool.apply(fit, (name, Path(folder, "model")))
+            rows.append(pool.apply(measure, (name, Path(folder, "model"))))
+    record("large-image", rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import torchtex
+from tests.scenes import disc, grain
+from torchtex.cli import main
+
+QUICK = "--recipe haddad-brodatz-L25"
+
+
+def save(name, pixels, **options):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    pixels = (pixels[0] * 255 if pixels.is_floating_point() else pixels).byte()
+    Image.fromarray(pixels.numpy()).save(name, **options)
+
+
+def run(command):
+    return main(command.split())
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch, seeded):
+    monkeypatch.chdir(tmp_path)
+    save("images/a.tif", grain(disc()))
+    save("masks/a.png", 85 * disc())
+    save("new/deep/b.png", grain(1 - disc()))
+
+
+def share_right(expected):
+    return (torchtex.read_mask("out/deep/b.png") == expected).float().mean()
+
+
+def test_from_masks(device, capsys):
+    assert run(f"fit --images images --masks masks --device {device} -o model") == 0
+    assert run(f"segment new --model model --device {device} -o out") == 0
+    assert share_right(85 * (1 - disc())) > 0.95
+    assert "255 means unlabelled" in capsys.readouterr().out
+    assert run(f"segment new --model model --device {device} -o out") == 0
+
+
+def test_from_sample_files_and_folders(capsys):
+    save("samples/across.png", grain(torch.zeros(64, 64)))
+    save("samples/down/1.png", grain(torch.ones(64, 64)))
+    save("samples/down/2.bmp", grain(torch.ones(50, 70)))
+    assert run("fit --samples samples -o model") == run("segment new --model model -o out") == 0
+    assert "0 = across.png, 1 = down" in capsys.readouterr().out
+    assert share_right(1 - disc()) > 0.95
+
+
+def test_colour_scribbles_give_colour_labels():
+    colours = torch.tensor([[0, 0, 255], [0, 255, 0], [255, 255, 255]])
+    save("masks/a.png", colours[disc().where(torch.arange(96) % 8 == 0, 2)])
+    assert run(f"fit --images images --masks masks --ignore #FFFFFF {QUICK} -o model") == 0
+    assert run("segment new --model model -o out") == 0
+    assert share_right(torch.tensor([0x0000FF, 0x00FF00])[1 - disc()]) > 0.9
+    with Image.open("out/deep/b.png") as picture:
+        assert picture.mode == "RGB"
+
+
+def test_a_grey_mask_saved_as_rgb_keeps_its_values():
+    mask = 85 * disc()
+    mask[:9] = 255
+    save("masks/a.png", mask[..., None].expand(-1, -1, 3))
+    assert run(f"fit --images images --masks masks --ignore 255 {QUICK} -o model") == 0
+    assert torchtex.load("model").values.tolist() == [0, 85]
+
+
+def jpeg_mask():
+    Path("masks/a.png").unlink()
+    save("masks/a.jpg", 255 * disc())
+
+
+def soft_mask():
+    Image.fromarray(np.uint8(255 * disc(400, 400))).resize((96, 96)).save("masks/a.png")
+
+
+FIT = f"fit --images images --masks masks {QUICK} -o"
+
+
+@pytest.mark.parametrize(
+    ("prepare", "command", "message"),
+    [
+        (lambda: save("masks/a.png", disc(9, 8)), f"{FIT} model", r"a\.png is 9 x 8 .*a\.tif is 96 x 96"),
+        (lambda: save("images/b.png", disc()), f"{FIT} model", r"masks has no file to match .*b\.png"),
+        (lambda: Path("images/a.tif").write_text("x"), f"{FIT} model", r"cannot read .*a\.tif"),
+        (jpeg_mask, f"{FIT} model", r"a\.jpg looks lossy"),
+        (soft_mask, f"{FIT} model", r"a\.png looks lossy or anti-aliased"),
+        (None, f"{FIT} masks/a.png", r"a\.png exists and is not a torchtex model"),
+        (None, f"{FIT} model --device tpu", "--device must be one of .* got tpu"),
+        (None, "fit --images images -o model", "--images images needs --masks"),
+        (None, "fit --samples nowhere -o model", "nowhere is not a folder"),
+        (Path("images/empty").mkdir, "fit --samples images -o model", "class empty has no pixels"),
+        (None, "segment new --model nowhere -o out", "nowhere: No such file"),
+        (None, "segment new --model masks/a.png -o out", r"a\.png is damaged or is not a model file"),
+        (lambda: run(f"{FIT} model"), "segment images --model model -o masks", "torchtex did not write it"),
+        (lambda: run(f"{FIT} model"), "segment new --model model -o new", "would overwrite an input"),
+    ],
+)
+def test_bad_input_is_one_line_and_loses_nothing(prepare, command, message, capsys):
+    if prepare:
+        prepare()
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    assert run(command) == 1
+    assert re.fullmatch(f"torchtex: error: .*{message}.*\n", capsys.readouterr().err)
+    assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_bad_files_are_named_and_the_rest_are_done(capsys):
+    run(f"{FIT} model")
+    Path("new/broken.png").write_bytes(b"")
+    save("new/colour.png", torch.randint(256, (9, 9, 3)))
+    assert run("segment new --model model -o out") == 1
+    broken, colour = capsys.readouterr().err.splitlines()
+    assert "broken.png" in broken
+    assert "colour.png: batch must have 1 channel, got 3" in colour
+    assert share_right(85 * (1 - disc())) > 0.9
+
+
+def test_demo(capsys):
+    assert run("demo -o shown") == 0
+    assert float(re.search(r"accuracy ([\d.]+)%", capsys.readouterr().out)[1]) > 95
+    assert torchtex.read_image("shown/demo.png").std() > 0.1
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "torchtex", "--help"]
+    result = subprocess.run(
+        command, capture_output=True, text=True, check=True, cwd=Path(__file__).parents[2]
+    )
+    assert "segment" in result.stdout
+    assert not re.search(r"\| +(torch|numpy)$", result.stderr, re.MULTILINE)

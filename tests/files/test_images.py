@@ -1,0 +1,135 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import torch
+from PIL import Image
+from torch.testing import assert_close
+
+from torchtex import read_image, read_mask
+from torchtex.files.folders import plan_outputs
+from torchtex.files.labels import unlabelled_value, write_labels
+
+imagecodecs = pytest.importorskip("imagecodecs")
+RANDOM = np.random.default_rng(0)
+GREY, RGB = (RANDOM.integers(256, size=(6, 7, bands), dtype=np.uint8) for bands in (1, 3))
+DEEP, DEEP_RGB, BANDS = (RANDOM.integers(4096, size=(6, 7, bands), dtype=np.uint16) for bands in (1, 3, 5))
+
+
+def pillow(pixels, mode=None, **options):
+    return lambda path: Image.fromarray(pixels.squeeze()).convert(mode).save(path, **options)
+
+
+def tiff(pixels, **options):
+    return lambda path: tifffile.imwrite(path, pixels.squeeze(), **options)
+
+
+def png(pixels):
+    return lambda path: path.write_bytes(imagecodecs.png_encode(pixels))
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "expected"),
+    [
+        *((f"grey.{kind}", pillow(GREY), GREY / 255) for kind in ("png", "BMP", "gif", "pgm", "tif")),
+        *((f"deep.{kind}", pillow(DEEP), DEEP / 65535) for kind in ("png", "pgm", "tif")),
+        ("bits.png", pillow(GREY > 99), GREY > 99),
+        ("bits.tif", pillow(GREY > 99), GREY > 99),
+        ("palette.png", pillow(GREY, "P"), GREY / 255),
+        ("palette.tif", pillow(GREY, "P"), GREY / 255),
+        ("grey-alpha.png", pillow(GREY, "LA"), GREY / 255),
+        ("deep-grey-alpha.png", png(np.dstack([DEEP, DEEP])), DEEP / 65535),
+        ("colour.webp", pillow(RGB, lossless=True), RGB / 255),
+        ("alpha.png", pillow(RGB, "RGBA"), RGB / 255),
+        ("alpha.tif", pillow(RGB, "RGBA"), RGB / 255),
+        ("cmyk.tif", pillow(RGB, "CMYK"), RGB / 255),
+        ("infrared.tif", tiff(np.dstack([RGB, GREY]), photometric="rgb"), np.dstack([RGB, GREY]) / 255),
+        ("deep-colour.png", png(DEEP_RGB), DEEP_RGB / 65535),
+        ("lzw.tif", tiff(DEEP, compression="lzw", byteorder=">"), DEEP / 65535),
+        ("white-is-zero.tif", tiff(~GREY, photometric="miniswhite"), GREY / 255),
+        ("float.tif", tiff(DEEP - 9.5), DEEP - 9.5),
+        ("bands-last.tif", tiff(BANDS, photometric="minisblack", planarconfig="contig"), BANDS / 65535),
+        ("bands-first.tif", tiff(BANDS.transpose(2, 0, 1), planarconfig="separate"), BANDS / 65535),
+        ("plain-bands-first.tif", tiff(BANDS.transpose(2, 0, 1)), BANDS / 65535),
+        ("plain-bands-last.tif", tiff(BANDS), BANDS / 65535),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_images_as_people_save_them(tmp_path, name, write, expected):
+    write(tmp_path / name)
+    assert_close(read_image(tmp_path / name), torch.from_numpy(expected).float().movedim(2, 0))
+
+
+@pytest.mark.parametrize("kind", ["jpg", "png", "tif"])
+def test_a_rotated_photograph_lines_up_with_a_mask_drawn_on_it(tmp_path, kind):
+    upright = np.zeros((16, 32), np.uint8)
+    upright[:8, :8] = 255
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(upright)).save(tmp_path / f"a.{kind}", exif=exif)
+    assert torch.equal(read_image(tmp_path / f"a.{kind}")[0] > 0.5, torch.from_numpy(upright > 0))
+
+
+@pytest.mark.parametrize("kind", ["png", "tif", "bmp"])
+def test_a_palette_mask_gives_its_indices(tmp_path, kind):
+    picture = Image.fromarray(np.array([[0, 1, 2]], np.uint8))
+    picture.putpalette([9, 9, 9, 255, 0, 0, 0, 0, 255])
+    picture.save(tmp_path / f"a.{kind}")
+    assert read_mask(tmp_path / f"a.{kind}").tolist() == [[0, 1, 2]]
+
+
+def test_strokes_on_a_clear_layer(tmp_path):
+    Image.fromarray(np.array([[[1, 2, 3, 255], [255, 255, 255, 0]]], np.uint8)).save(tmp_path / "a.png")
+    assert read_mask(tmp_path / "a.png").tolist() == [[0x010203, 0]]
+
+
+def test_black_strokes_on_a_clear_layer_are_not_lost(tmp_path):
+    Image.fromarray(np.array([[[0, 0, 0, 255], [0, 0, 0, 0]]], np.uint8)).save(tmp_path / "a.png")
+    with pytest.raises(ValueError, match=r"a\.png.*black strokes"):
+        read_mask(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize(
+    ("values", "colour", "unlabelled"),
+    [
+        ([0, 255], False, 254),
+        ([1, 300], False, 65535),
+        ([0, 255], True, 0xFFFFFF),
+        (range(256), False, 65535),
+    ],
+)
+def test_label_maps_read_back(tmp_path, values, colour, unlabelled):
+    assert unlabelled_value(values, colour) == unlabelled
+    write_labels(tmp_path / "a.png", torch.tensor([[*values, -1]]), unlabelled)
+    assert read_mask(tmp_path / "a.png").tolist() == [[*values, unlabelled]]
+
+
+@pytest.mark.parametrize(
+    ("read", "name", "write", "message"),
+    [
+        (read_image, "a.png", lambda path: path.write_bytes(b"\x89PNG"), "cannot read .*a.png"),
+        (read_image, "a.tif", lambda path: path.write_bytes(b""), "cannot read .*a.tif"),
+        (read_image, "a.txt", Path.touch, "a.txt is not a known kind of image"),
+        (read_image, "a.tif", tiff(BANDS.T, imagej=True, metadata={"axes": "ZYX"}), "a.tif: it is a stack"),
+        (read_mask, "a.tif", tiff(GREY / 2), "a.tif is not a mask: .* not whole numbers"),
+    ],
+)
+def test_refuses(tmp_path, read, name, write, message):
+    write(tmp_path / name)
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path / name)
+
+
+def test_outputs_mirror_the_folders_and_never_collide(tmp_path):
+    for name in "a.jpg", "a.PNG", "é b/c.1.tif", "._a.jpg", "Thumbs.db", "out/old.png":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    outputs = plan_outputs([tmp_path], tmp_path / "out", ".png").values()
+    assert [path.relative_to(tmp_path / "out").as_posix() for path in outputs] == [
+        "a.PNG.png",
+        "a.jpg.png",
+        "é b/c.1.png",
+    ]
+    with pytest.raises(ValueError, match="would overwrite an input"):
+        plan_outputs([tmp_path / "out"], tmp_path / "out", ".png")

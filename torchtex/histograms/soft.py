@@ -1,0 +1,135 @@
+"""Texton histograms with gradients, so that texture can be a feature or a loss."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from torchtex._checks import check_images, check_integer, check_positive
+from torchtex._kernels import window as windows
+from torchtex._kernels.huge_pages import on_huge_pages
+from torchtex.features.bank import FilterBank
+from torchtex.features.descriptor import Descriptor, at_least_single, holds_values
+from torchtex.features.filtering import apply_filters, window_mean
+from torchtex.features.ring_wedge import ring_wedge_kernels
+from torchtex.textons.assignment import SoftTextons, check_centres, soft_assign_textons
+from torchtex.textons.dictionary import MOST_TEXTONS
+from torchtex.textons.points import as_generator
+
+GAIN = 50  # brings the responses of an image in [0, 1] near one
+
+
+def soft_local_histogram(features: Tensor, centres: Tensor, window: int, temperature: float = 1.0) -> Tensor:
+    """Vectors `(B, D, H, W)` to the mean `(B, K, H, W)` of `soft_assign_textons` over each window.
+
+    The shares are not kept for the backward pass, so the result is the only tensor of its size.
+    """
+    check_centres(features, centres)
+    check_integer(window, "window", 1, 2**31 - 1)
+    check_positive(temperature, "temperature")
+    lean = holds_values(features) and forward_ad._current_level < 0
+    histogram = _LeanHistogram.apply if lean else _plain_histogram
+    return histogram(at_least_single(features), centres, window, temperature).to(features.dtype)
+
+
+def soft_global_histogram(features: Tensor, centres: Tensor, temperature: float = 1.0) -> Tensor:
+    """Vectors `(B, D, H, W)` to the mean `(B, K)` of `soft_assign_textons` over each image."""
+    return soft_assign_textons(features, centres, temperature).mean((2, 3))
+
+
+class TextonHistogram(Descriptor):
+    """Images `(B, channels, H, W)` to soft texton histograms `(B, textons, H, W)`; filters and centres train.
+
+    With `window=None` it gives one histogram an image, `(B, textons)`. The filters start as the ring/wedge
+    bank and stay blind to flat light.
+    """
+
+    def __init__(
+        self,
+        textons: int = 32,
+        window: int | None = 25,
+        *,
+        channels: int = 1,
+        temperature: float = 1.0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        check_integer(textons, "textons", 1, MOST_TEXTONS)
+        check_integer(channels, "channels")
+        if window is not None:
+            check_integer(window, "window")
+        # The gain sits in the weights, so that an optimiser's usual step is small beside them.
+        self.bank = FilterBank(GAIN * ring_wedge_kernels(), learnable=True)
+        depth = channels * len(self.bank.kernels)
+        centres = torch.randn(textons, depth, generator=as_generator(seed)) / channels**0.5
+        self.textons = SoftTextons(centres, temperature)
+        self.window, self.channels = window, channels
+        self.radius = self.bank.radius + (window or 0) // 2
+
+    def describe(self, batch: Tensor) -> Tensor:
+        check_images(batch, channels=self.channels)
+        kernels = at_least_single(self.bank.kernels)
+        responses = apply_filters(at_least_single(batch), kernels - kernels.mean((1, 2), keepdim=True))
+        # Compressed, the responses of faint and stark images both lie among the centres.
+        features = responses * (1 + responses.square()).rsqrt().sqrt()
+        centres, temperature = self.textons.centres, self.textons.temperature
+        if self.window is None:
+            return soft_global_histogram(features, centres, temperature).to(batch.dtype)
+        return soft_local_histogram(features, centres, self.window, temperature).to(batch.dtype)
+
+
+def _plain_histogram(features: Tensor, centres: Tensor, window: int, temperature: float) -> Tensor:
+    return window_mean(soft_assign_textons(features, centres, temperature), window)
+
+
+class _LeanHistogram(torch.autograd.Function):
+    """`_plain_histogram` a piece at a time. The backward pass works each piece's shares out again."""
+
+    @staticmethod
+    def forward(context: Any, features: Tensor, centres: Tensor, window: int, temperature: float) -> Tensor:
+        context.save_for_backward(features, centres)
+        context.options = window, temperature
+        result = on_huge_pages(features.new_empty(len(features), len(centres), *features.shape[2:]))
+        for piece, padded, inner in _pieces(result, window // 2):
+            result[piece] = _plain_histogram(features[padded], centres, window, temperature)[inner]
+        return result
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+        (features, centres), (window, temperature) = context.saved_tensors, context.options
+        if torch.is_grad_enabled():  # a gradient of this gradient is wanted
+            plain = partial(_plain_histogram, window=window, temperature=temperature)
+            return *torch.func.vjp(plain, features, centres)[1](slope), None, None
+        of_features, of_centres = torch.empty_like(features), torch.zeros_like(centres, dtype=features.dtype)
+        # A whole window's margin, so that every window that reaches the piece is counted unclipped.
+        for piece, padded, inner in _pieces(slope, window):
+            leaves = (
+                features[piece].detach().requires_grad_(),
+                centres.detach().to(of_centres).requires_grad_(),
+            )
+            of_shares = windows.window_mean(slope[padded], window, True)[inner]
+            with torch.enable_grad():
+                shares = soft_assign_textons(*leaves, temperature)
+            of_features[piece], part = torch.autograd.grad(shares, leaves, of_shares)
+            of_centres += part
+        return of_features, of_centres, None, None
+
+
+def _pieces(whole: Tensor, margin: int) -> Iterator[tuple[tuple[slice, ...], ...]]:
+    """Indices of each piece, of the piece with `margin` more rows, and of the one within the other."""
+    count, bins, height, width = whole.shape
+    size = max(1 << 19 if whole.is_cpu else 1 << 24, whole.numel() // 64)
+    rows, everything = max(size // (bins * width), 2 * margin, 1), slice(None)
+    together = max(rows // height, 1)
+    for first in range(0, count, together):
+        images = slice(first, first + together)
+        for top in range(0, height, rows):
+            start = max(top - margin, 0)
+            yield (
+                (images, everything, slice(top, top + rows)),
+                (images, everything, slice(start, top + rows + margin)),
+                (everything, everything, slice(top - start, top - start + rows)),
+            )
