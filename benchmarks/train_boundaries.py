@@ -4,31 +4,35 @@ python -m benchmarks.train_boundaries BSDS_FOLDER [RECIPE ...] [--threshold]
 """
 
 import argparse
+import math
 from collections.abc import Sequence
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import torch
 from scipy.ndimage import distance_transform_cdt
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, max_pool2d
+from torch.nn.functional import affine_grid, avg_pool2d, grid_sample, interpolate, max_pool2d
 
 import torchtex
 from benchmarks.common import timed
 from torchtex.boundaries.loading import WEIGHTS
 from torchtex.datasets import BSDS, make_mosaics
 from torchtex.features.descriptor import to_grey
-from torchtex.features.filtering import gaussian_blur, reflect_pad
+from torchtex.features.filtering import gaussian_blur
 from torchtex.metrics import score_regions
 
-STEPS = 6000
+STEPS = 12_000
 TEXTURES, PATCH = 72, 80
-MOSAICS = 40
+MOSAICS = 60
+ZOOMS = (0.7, 1.35)
 
 Pairs = list[tuple[Tensor, Tensor]]
 
 
 def cut_textures(photographs: Pairs) -> list[Tensor]:
-    """The most evenly textured squares that no annotator divided, one a photograph, mirrored outwards."""
+    """The most evenly textured squares that no annotator divided, one a photograph."""
     found = []
     for image, masks in photographs:
         grey = to_grey(image[None])
@@ -38,19 +42,43 @@ def cut_textures(photographs: Pairs) -> list[Tensor]:
         room = torch.from_numpy(distance_transform_cdt(~borders.numpy()))[PATCH // 2 :: 8, PATCH // 2 :: 8]
         score = weakest * (room[: weakest.shape[0], : weakest.shape[1]] > PATCH // 2)
         y, x = (8 * index for index in divmod(int(score.argmax()), score.shape[1]))
-        found.append((float(score.max()), image[None, :, y : y + PATCH, x : x + PATCH]))
+        found.append((float(score.max()), grey[..., y : y + PATCH, x : x + PATCH]))
     found.sort(key=lambda pair: -pair[0])
-    return [reflect_pad(patch, 2 * PATCH)[0] for _, patch in found[:TEXTURES]]
+    return [patch for _, patch in found[:TEXTURES]]
+
+
+def spread(patch: Tensor, angle: float) -> Tensor:
+    """A `(1, 1, H, W)` patch, turned and mirrored outwards to five times its side."""
+    cos, sin = 5 * math.cos(angle), 5 * math.sin(angle)
+    grid = affine_grid(torch.tensor([[[cos, -sin, 0], [sin, cos, 0]]]), [1, 1, 5 * PATCH, 5 * PATCH], False)
+    return grid_sample(patch, grid, "bicubic", "reflection", False)[0].clamp(0, 1)
 
 
 def cut_mosaics(photographs: Pairs) -> Pairs:
     """Grey mosaics of those textures. Most are equalised, so that only texture shows their borders."""
-    textures = [to_grey(texture[None])[0] for texture in cut_textures(photographs)]
-    textures += [texture.mT for texture in textures]
+    patches = cut_textures(photographs)
+    textures = [spread(patch, angle) for n, patch in enumerate(patches) for angle in (n % 2 * math.pi / 2, n)]
     options = {"classes": (3, 4, 5, 6), "size": 256}
     suite = make_mosaics(textures, MOSAICS * 3 // 4, equalise=True, **options)
     suite += make_mosaics(textures, MOSAICS // 4, seed=1, **options)
     return [(mosaic.image, mosaic.truth) for mosaic in suite]
+
+
+def zoomed(photographs: Pairs) -> Pairs:
+    """Each photograph at one other size."""
+    return [
+        (
+            interpolate(image[None], scale_factor=zoom, mode="bilinear", antialias=True)[0],
+            interpolate(masks[None].float(), scale_factor=zoom, mode="nearest-exact")[0].short(),
+        )
+        for (image, masks), zoom in zip(photographs, cycle(ZOOMS))
+    ]
+
+
+def examples(name: str, photographs: Pairs, mosaics: Pairs) -> Pairs:
+    if name == "default":
+        return photographs + zoomed(photographs) + mosaics
+    return mosaics if "brodatz" in name else photographs[::4]  # a few coefficients need few photographs
 
 
 def best_threshold(photographs: Pairs, detector: torchtex.BoundaryDetector) -> tuple[float, float]:
@@ -80,11 +108,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     photographs = [(image, truth.segmentations.short()) for image, truth in BSDS(arguments.bsds, "train")]
     mosaics = cut_mosaics(photographs)
     for name in arguments.recipes:
-        # A few coefficients need few photographs.
-        pairs = (
-            photographs + mosaics if name == "default" else mosaics if "brodatz" in name else photographs[::4]
-        )
-        detector, seconds = timed(lambda: train(name, pairs, arguments.steps, arguments.device))  # noqa: B023
+        pairs = examples(name, photographs, mosaics)
+        detector, seconds = timed(partial(train, name, pairs, arguments.steps, arguments.device))
         detector.save(arguments.output / f"{name}.safetensors")
         print(f"{name}: {len(pairs)} images, {seconds:.0f} s", flush=True)
         if arguments.threshold and name == "default":

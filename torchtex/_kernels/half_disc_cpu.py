@@ -1,7 +1,7 @@
 """Half-disc χ² in Numba.
 
 A bin's left − right counts at eight orientations are one vector. Discs move down, and only the pixels that
-cross the rim or a dividing line are counted again. Eight columns move together, so no update waits on the last.
+cross the rim or a dividing line are counted again. Eight columns move together, so updates overlap.
 """
 
 from functools import lru_cache
@@ -36,7 +36,7 @@ def _tables(radius: int, orientations: int, first: int, stride: int) -> tuple[An
     masks = np.pad(np.concatenate([masks[:1], halves]), ((0, LANES - len(halves)), (0, 0), (0, 0)))
 
     def sparse(weights: np.ndarray) -> tuple[np.ndarray, ...]:
-        (y, x), (rim_y, rim_x) = weights[1:].any(0).nonzero(), weights[0].nonzero()
+        (y, x), (rim_y, rim_x) = np.nonzero(weights[1:].any(0)), np.nonzero(weights[0])
         changes = np.ascontiguousarray(weights[1:, y, x].T).ravel()
         return y * stride + x, changes, rim_y * stride + rim_x, weights[0, rim_y, rim_x].astype(np.int32)
 

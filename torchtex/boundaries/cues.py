@@ -15,6 +15,7 @@ from torchtex.features.filtering import gaussian_blur
 from torchtex.features.registry import make_descriptor
 from torchtex.textons.dictionary import TextonDictionary
 
+SAMPLE = 15_000  # pixels that are looked at for the range, roughly
 OUTLIERS = 1000  # one value in so many, at each end, has no say in an image's range
 
 
@@ -31,9 +32,9 @@ def check_photographs(batch: Tensor, name: str = "batch", axes: str = "B, C, H, 
 def stretched(batch: Tensor) -> Tensor:
     """Each image spread over [0, 1], so that its bit depth and exposure do not matter."""
     values = batch.detach().float().flatten(1)
-    sample = values[:, :: values.shape[1] // 30_000 | 1]
-    rank = sample.shape[1] // OUTLIERS + 1
-    low, high = (sample.topk(rank, largest=end).values[:, -1:] for end in (False, True))
+    sample = batch.detach().flatten(2)[..., :: batch.shape[2] * batch.shape[3] // SAMPLE | 1].float()
+    rank = sample.shape[1] * (sample.shape[2] // OUTLIERS) + 1  # the same for grey and for grey saved as RGB
+    low, high = (sample.flatten(1).topk(rank, largest=end).values[:, -1:] for end in (False, True))
     # Where the outliers are all that there is, they are the picture.
     least, most = values.aminmax(dim=1, keepdim=True)
     low, high = low.where(low < high, least), high.where(low < high, most)

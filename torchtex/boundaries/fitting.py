@@ -17,6 +17,7 @@ from torchtex.textons.points import as_generator
 DICTIONARY_IMAGES = 50
 
 
+@torch.inference_mode(False)
 def fit_boundaries(
     images: Iterable[Tensor],
     masks: Iterable[Tensor],

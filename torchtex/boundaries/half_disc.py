@@ -49,7 +49,7 @@ def regular_bins(values: Tensor, bins: int) -> Tensor:
 
 
 class HalfDiscGradient(Descriptor):
-    """Images in [0, 1] to the gradients of each channel's regular bins: `(B, C * radii * orientations, H, W)`."""
+    """The gradients of each channel's regular bins over [0, 1]: `(B, C * radii * orientations, H, W)`."""
 
     def __init__(self, bins: int = 32, radius: int | Sequence[int] = 10, orientations: int = 8) -> None:
         super().__init__()

@@ -23,7 +23,7 @@ class NetworkDetector(BoundaryDetector):
         self.reach = NETWORK_REACH + 2 ** (SCALES - 1) * max(cue.reach + cue.cue.radius for cue in self.cues)
 
     def respond(self, lab: Tensor) -> tuple[Tensor, None]:
-        return gaussian_blur(self.network(network_inputs(lab, self.cues)).sigmoid_(), 1)[:, 0], None
+        return gaussian_blur(self.network(network_inputs(lab, self.cues)).sigmoid_(), 0.7)[:, 0], None
 
     def fit_model(
         self, labs: Sequence[Tensor], targets: Sequence[Tensor], steps: int, generator: torch.Generator

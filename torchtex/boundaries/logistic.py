@@ -11,6 +11,7 @@ from torchtex.boundaries.thinning import fit_parabolas
 
 ORIENTATIONS = 8
 TRAINING_PIXELS = 400_000
+BOUNDARY_WEIGHT = 10  # borders are so rare that strengths would otherwise all lie near 0
 NEWTON_STEPS, RIDGE = 15, 1e-2
 
 
@@ -46,10 +47,11 @@ class LogisticDetector(BoundaryDetector):
             rows.append(torch.stack([column.flatten()[chosen] for column in columns], 1))
         table = torch.cat(rows).double()
         inputs, truth = table[:, :-1], table[:, -1]
+        positive, both = BOUNDARY_WEIGHT * truth, 1 + (BOUNDARY_WEIGHT - 1) * truth
         ridge = RIDGE * torch.eye(inputs.shape[1]).to(table)
         weights = torch.zeros_like(inputs[0])
         for _ in range(NEWTON_STEPS):
             chance = (inputs @ weights).sigmoid()
-            curvature = (inputs.T * chance * (1 - chance)) @ inputs + ridge
-            weights -= torch.linalg.solve(curvature, inputs.T @ (chance - truth) + ridge @ weights)
+            curvature = (inputs.T * both * chance * (1 - chance)) @ inputs + ridge
+            weights -= torch.linalg.solve(curvature, inputs.T @ (both * chance - positive) + ridge @ weights)
         self.coefficients.copy_(weights)

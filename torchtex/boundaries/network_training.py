@@ -26,7 +26,7 @@ def train(
     chromatic: Sequence[bool],
     steps: int,
     generator: torch.Generator,
-    rate: float = RATE,
+    rate: float,
 ) -> None:
     """An example is one image's `network_inputs`, then its target, which is negative where unknown.
 
@@ -37,10 +37,10 @@ def train(
     adam = torch.optim.Adam(network.biases.parameters(), betas=(0.9, 0.99))
     device = kernels[0].device
     in_grey = (~torch.tensor(chromatic, device=device)).repeat_interleave(ORIENTATIONS)[:, None, None]
-    side = min(CROP, *(length for example in examples for length in example[0].shape[2:]))
     network.requires_grad_(True)
     for step in range(steps):
         chosen = torch.randint(len(examples), (BATCH,), generator=generator).tolist()
+        side = min(CROP, *(length for index in chosen for length in examples[index][0].shape[2:]))
         crops = [_varied(_crop(examples[index], side, generator), in_grey, generator) for index in chosen]
         *inputs, target = (torch.cat(maps) for maps in zip(*crops, strict=True))
         weight = (1 + (BOUNDARY_WEIGHT - 1) * target) * (target >= 0)

@@ -10,7 +10,7 @@ DIMMING = 0.7
 
 
 def overlay_boundaries(image: Tensor, strength: Tensor) -> Tensor:
-    """An RGB `(3, H, W)` picture of a dimmed `(C, H, W)` image, in yellow where `(H, W)` strengths are high."""
+    """An RGB `(3, H, W)` picture of a dimmed `(C, H, W)` image, yellow where `(H, W)` strengths are high."""
     check_photographs(image, "image", "C, H, W")
     check_float(strength, "strength", "H, W")
     if strength.shape != image.shape[1:]:

@@ -51,10 +51,10 @@ _SMALL_BANK = {"name": "berkeley", "sigmas": [0.8], "orientations": 4}
 
 BOUNDARY_RECIPES = {
     "default": BoundaryRecipe((*_colour(5, 5), Cue("", _SMALL_BANK, 24, 7)), "network"),
-    "haddad-brodatz-E1": _single("", "ring-wedge", 20),
-    "haddad-brodatz-E2": _single("", "berkeley", 20),
-    "haddad-brodatz-E3": _single("", "lbp", 20),
-    "haddad-brodatz-E4": _single("", "mr8", 20),
+    "haddad-brodatz-E1": _single("", "ring-wedge", 28),
+    "haddad-brodatz-E2": _single("", "berkeley", 28),
+    "haddad-brodatz-E3": _single("", "lbp", 28),
+    "haddad-brodatz-E4": _single("", "mr8", 28),
     "haddad-natural-E1": _single("Lab", None, 10),
     "haddad-natural-E2": _single("", "ring-wedge", 12),
     "haddad-natural-E3": _single("", "lbp", 12),

@@ -1,5 +1,7 @@
 """From broad responses to lines one pixel wide (Martin, Fowlkes and Malik, 2004; Haddad, 2007, 4.2)."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -13,12 +15,12 @@ from torchtex.features.filtering import apply_filters, gaussian_blur
 def fit_parabolas(responses: Tensor, radius: int) -> Tensor:
     """Replace each of `(B, orientations, H, W)` by the parabola that fits it across the boundary.
 
-    The fit is by least squares, over an ellipse that reaches `radius` across and a quarter as far along.
+    The least-squares fit weighs an ellipse that fades out `radius` across and a quarter as far along.
     """
     check_float(responses, "responses", "B, orientations, H, W")
     check_integer(radius, "radius", 1, WIDEST_RADIUS)
     across, along = turned_axes(2 * radius + 1, responses.shape[1])
-    inside = (across / radius) ** 2 + (along / max(radius / 4, 1.5)) ** 2 <= 1 + 1e-9
+    inside = (1 - (across / (radius + 1)) ** 2 - (along / (radius / 4 + 1)) ** 2).relu()
     area, second, fourth = ((inside * across**power).sum((1, 2), keepdim=True) for power in (0, 2, 4))
     kernels = (inside * (fourth - second * across**2) / (area * fourth - second**2)).to(responses)
     fitted = torch.empty_like(responses)
@@ -27,12 +29,13 @@ def fit_parabolas(responses: Tensor, radius: int) -> Tensor:
     return fitted
 
 
-def ridge_normals(strength: Tensor, sigma: float = 2.0) -> Tensor:
-    """The angle at which `(B, H, W)` strengths curve down the most."""
-    smooth = pad(gaussian_blur(strength[:, None], sigma), (1, 1, 1, 1), "replicate")[:, 0]
-    xx_less_yy = smooth[:, 1:-1, 2:] + smooth[:, 1:-1, :-2] - smooth[:, 2:, 1:-1] - smooth[:, :-2, 1:-1]
-    twice_xy = (smooth[:, 2:, 2:] + smooth[:, :-2, :-2] - smooth[:, 2:, :-2] - smooth[:, :-2, 2:]) / 2
-    return torch.atan2(-twice_xy, -xx_less_yy) / 2
+def ridge_normals(strength: Tensor, sigma: float = 1.5) -> Tensor:
+    """The angle along which `(B, H, W)` strengths curve the most, down on a crest or up on its flanks."""
+    at = _shifts(gaussian_blur(strength[:, None], sigma)[:, 0])
+    xx, yy = at(0, 1) + at(0, -1) - 2 * at(0, 0), at(1, 0) + at(-1, 0) - 2 * at(0, 0)
+    xy = (at(1, 1) + at(-1, -1) - at(1, -1) - at(-1, 1)) / 4
+    sign = (xx + yy).sign()
+    return torch.atan2(2 * xy * sign, (xx - yy) * sign) / 2
 
 
 def suppress_non_maxima(strength: Tensor, normals: Tensor | None = None) -> Tensor:
@@ -47,17 +50,24 @@ def suppress_non_maxima(strength: Tensor, normals: Tensor | None = None) -> Tens
     if normals.shape != strength.shape:
         raise ValueError(f"normals must have shape {tuple(strength.shape)}, got {tuple(normals.shape)}")
     check_same_device(strength=strength, normals=normals)
-    height, width = strength.shape[1:]
-    padded, slope = pad(strength[:, None], (1, 1, 1, 1), "replicate")[:, 0], normals.tan()
-    steep, falling = slope.abs() > 1, slope > 0
-    share = torch.minimum(slope.abs(), 1 / slope.abs())
-
-    def at(y: int, x: int) -> Tensor:
-        return padded[:, 1 + y : 1 + y + height, 1 + x : 1 + x + width]
+    at, x, y = _shifts(strength), normals.cos().to(strength.dtype), normals.sin().to(strength.dtype)
+    steep, falling = y.abs() > x.abs(), x * y > 0
+    main, side = torch.maximum(x.abs(), y.abs()), torch.minimum(x.abs(), y.abs())
 
     def neighbour(step: int) -> Tensor:
-        straight = at(step, 0).where(steep, at(0, step))
+        """The strength one pixel away along the normal, interpolated."""
+        aside = (
+            at(0, step).where(falling, at(0, -step)).where(steep, at(step, 0).where(falling, at(-step, 0)))
+        )
         diagonal = at(step, step).where(falling, at(step, -step).where(steep, at(-step, step)))
-        return straight.lerp_(diagonal, share.to(strength.dtype))
+        ahead = at(step, 0).where(steep, at(0, step))
+        return strength.lerp(aside, side).lerp_(ahead.lerp_(diagonal, side), main)
 
     return strength * ((strength > neighbour(-1)) & (strength >= neighbour(1)))
+
+
+def _shifts(maps: Tensor) -> Callable[[int, int], Tensor]:
+    """A function from a step down and a step right, each -1 to 1, to the `(B, H, W)` values there."""
+    height, width = maps.shape[1:]
+    padded = pad(maps[:, None], (1, 1, 1, 1), "replicate")[:, 0]
+    return lambda y, x: padded[:, 1 + y : 1 + y + height, 1 + x : 1 + x + width]

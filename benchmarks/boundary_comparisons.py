@@ -1,0 +1,109 @@
+"""The thesis's comparison of detectors and labelling recipes by the F of their borders (Haddad, 2007, 7).
+
+python -m benchmarks.boundary_comparisons mosaics|natural FOLDER [RECIPE ...] [--every N]
+
+A labelling recipe has no threshold, so its curve comes from several windows. Counts are kept in `--cache`,
+so a run that is stopped goes on where it was; empty that folder after changing a recipe.
+"""
+
+import argparse
+import pickle
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import torchtex
+from benchmarks.common import record
+from torchtex.datasets import BSDS, MosaicFolder
+from torchtex.metrics import BoundaryCounts, label_boundaries, score_boundaries
+from torchtex.plots.scores import plot_precision_recall
+
+PLOTS = Path(__file__).parents[1] / "docs" / "images"
+WINDOWS = (15, 25, 41)
+CLASSES = 5  # asked of each photograph
+LABELLERS = {
+    "mosaics": [f"haddad-brodatz-L{number}" for number in (1, 4, 5, 21, 24)],
+    "natural": [f"haddad-natural-L{number}" for number in (3, 6, 7, 10, 12, 15, 16)],
+}
+
+
+def total(counts: Iterable[BoundaryCounts]) -> BoundaryCounts:
+    first, *rest = counts
+    return sum(rest, first)
+
+
+def agreement(truths: list[Tensor]) -> BoundaryCounts:
+    """Each annotator against the others."""
+    return total(
+        score_boundaries(truth[one], torch.cat([truth[:one], truth[one + 1 :]]))
+        for truth in truths
+        for one in range(len(truth))
+    )
+
+
+def over_windows(name: str, image: Tensor, samples: Any) -> Tensor:
+    """The `(windows, H, W)` borders of a labelling recipe, which is unsupervised if there are no samples."""
+    maps = []
+    for window in WINDOWS:
+        recipe = replace(torchtex.RECIPES[name], window=window)
+        if samples is None:
+            labels = torchtex.cluster(image[None], CLASSES, recipe=recipe)
+        else:
+            labels = torchtex.fit_samples(samples, recipe=recipe)(image[None])
+        maps.append(label_boundaries(labels[0]))
+    return torch.stack(maps)
+
+
+def cached(path: Path | None, work: Callable[..., BoundaryCounts], *arguments: Any) -> BoundaryCounts:
+    if path and path.exists():
+        return pickle.loads(path.read_bytes())
+    counts = work(*arguments)
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps(counts))
+    return counts
+
+
+def score(name: str, image: Tensor, truth: Tensor, samples: Any) -> BoundaryCounts:
+    if name in torchtex.BOUNDARY_RECIPES:
+        return score_boundaries(torchtex.detect_boundaries(image[None], recipe=name)[0], truth)
+    return score_boundaries(over_windows(name, image, samples), truth)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=LABELLERS)
+    parser.add_argument("folder", type=Path, help="a suite of mosaics, or BSDS")
+    parser.add_argument("recipes", nargs="*", help="labelling recipes")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="use every N-th image")
+    parser.add_argument("--cache", type=Path, metavar="DIR")
+    arguments = parser.parse_args()
+    if arguments.kind == "mosaics":
+        items = [(m.image, label_boundaries(m.truth), m.samples) for m in MosaicFolder(arguments.folder)]
+    else:
+        items = [(image, truth.boundaries, None) for image, truth in BSDS(arguments.folder, "val")]
+    numbered = list(enumerate(items))[:: arguments.every]
+    family = "brodatz" if arguments.kind == "mosaics" else "natural"
+    names = ["default", *(name for name in torchtex.BOUNDARY_RECIPES if family in name)]
+    methods = {"annotators": agreement([item[1] for _, item in numbered])} if family == "natural" else {}
+    for name in names + (arguments.recipes or LABELLERS[arguments.kind]):
+        folder = arguments.cache and arguments.cache / arguments.kind / name
+        counts = (cached(folder and folder / str(n), score, name, *item) for n, item in numbered)
+        methods[name.removeprefix(f"haddad-{family}-")] = total(counts)
+    rows = []
+    for name, counts in methods.items():
+        scores = counts.scores()
+        figures = {key: scores[key] for key in ("ods", "ods_precision", "ods_recall", "ois")}
+        rows.append({"method": name, "images": len(numbered), **figures})
+    record(f"boundary-comparisons-{arguments.kind}", rows)
+    figure = plot_precision_recall(methods)
+    PLOTS.mkdir(parents=True, exist_ok=True)
+    figure.savefig(PLOTS / f"boundaries-{arguments.kind}.png", dpi=100)
+
+
+if __name__ == "__main__":
+    main()
