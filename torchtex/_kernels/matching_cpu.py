@@ -116,7 +116,7 @@ def _follow(
                 changes = maps[level, y, word] ^ (maps[level - 1, y, word] if level else np.uint64(0))
                 changes &= near[y, word]
                 while changes:
-                    bit: int = trailing_zeros(changes)  # type: ignore[call-arg]
+                    bit: int = trailing_zeros(changes)
                     node = before[0, y, 64 * word + int(np.int64(bit))]
                     changes &= changes - np.uint64(1)
                     if nodes[node, _PRICE] == _ABSENT:

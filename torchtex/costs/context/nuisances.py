@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from torchtex.costs.context.cues import LEVELS
-from torchtex.costs.examples import Example, class_counts
+from torchtex.costs.examples import Example
 
 
 def brightness_drift(examples: Sequence[Example], classes: int) -> float:
@@ -47,17 +46,3 @@ def image_shifts(vectors: Sequence[Tensor], labels: Tensor) -> Tensor:
     residuals = everything - (members.T @ everything / members.sum(0)[:, None])[labels]
     shifts = [part.mean(0) for part in residuals.split([len(part) for part in vectors]) if len(part)]
     return torch.stack(shifts) / len(shifts) ** 0.5
-
-
-def independent_cells(masks: Sequence[Tensor], classes: int) -> list[float]:
-    """For each level, about how many separate examples the labels give: the cells that they touch."""
-    counts = torch.zeros(LEVELS, classes)
-    for mask in masks:
-        for label in class_counts([mask], classes).nonzero()[:, 0].tolist():
-            touched = mask == label
-            for level in range(LEVELS):
-                if level:
-                    touched = touched[::2] | touched[1::2]
-                    touched = touched[:, ::2] | touched[:, 1::2]
-                counts[level, label] += touched.count_nonzero()
-    return (counts.sqrt().sum(1).square() / classes).tolist()  # a large class cannot make up for a small one

@@ -14,16 +14,15 @@ from torchtex.costs.context.nuisances import (
     brightness_drift,
     class_spread,
     image_shifts,
-    independent_cells,
     lighting_directions,
 )
 from torchtex.costs.context.patches import SURPRISE, PatchMixtures
+from torchtex.costs.context.windows import distrust, independent_cells
 from torchtex.costs.examples import Example, class_counts, draw_pixels
 from torchtex.costs.scorer import Setting
 from torchtex.features.pyramid import pyramid
 
 MOST_PIXELS = 100_000  # that a network trains on
-NOISE, CAUTION = 0.15, 25
 
 
 class Stack(nn.Module):
@@ -89,8 +88,9 @@ class Stack(nn.Module):
             nuisances = lighting_directions(describe, examples[0].image, offset)
             if not collaged:
                 nuisances = torch.cat([nuisances, image_shifts(found, labels)])
-            distrust = _distrust(self.first.depths, network.depths, cells).to(nuisances.device)
-            network.fit(torch.cat(found), labels, distrust, nuisances, steps, generator)
+            vectors = torch.cat(found)
+            noise = distrust(vectors, labels, self.first.depths, network.depths, cells)
+            network.fit(vectors, labels, noise, nuisances, steps, generator)
 
         stacks = [self.cues(bands) for bands, _ in examples]
         if not patches_first:
@@ -120,17 +120,3 @@ class Stack(nn.Module):
             counts = known + (unknown + (shares / trained).log()[:, None]).softmax(0).sum(1)
             shares = 0.95 * counts / counts.sum() + 0.05 / self.classes  # no class may die out
         return shares
-
-
-def _distrust(cue_depths: Sequence[int], depths: Sequence[int], cells: Sequence[float]) -> Tensor:
-    """How much noise each input gets in training, which is what picks the windows.
-
-    Large windows give few independent examples and would be learnt by heart. So noise drowns a level,
-    unless the labels cover many times more of its cells than it has maps.
-    """
-    parts = [
-        torch.full((maps,), (NOISE**2 + CAUTION * maps / count) ** 0.5)
-        for cues, depth, count in zip(cue_depths, depths, cells, strict=True)
-        for maps in (cues, depth - cues)
-    ]
-    return torch.cat(parts)
