@@ -18,6 +18,7 @@ from torchtex.features.descriptor import holds_values
 from torchtex.files.models import read_model, write_model
 from torchtex.labelling.cells import label_cells
 from torchtex.recipes import Recipe
+from torchtex.refining import refine
 
 MOST_CLASSES, MOST_CHANNELS = 256, 4096
 SCORERS: dict[str, type[Scorer]] = {
@@ -40,6 +41,11 @@ class Segmenter(nn.Module):
         super().__init__()
         check_integer(channels, "the number of channels", 1, MOST_CHANNELS)
         check_integer(classes, "the number of classes", 1, MOST_CLASSES)
+        if not recipe.trainable:
+            raise ValueError(
+                "recipe is for cluster alone: a model needs the score 'context', 'histogram' or 'mixture', "
+                f"and neither position nor the refinement 'components'; got {recipe}"
+            )
         self.recipe, self.channels, self.classes, self.colour_masks = recipe, channels, classes, colour_masks
         self.scorer = SCORERS[recipe.score](recipe, channels, classes)
         self.register_buffer("values", torch.arange(classes))
@@ -51,18 +57,25 @@ class Segmenter(nn.Module):
         return self.scorer.setting.smoothing
 
     def forward(self, batch: Tensor) -> Tensor:
-        costs, known = self._score(batch)
+        batch, known = self._prepare(batch)
+        costs = self._score(batch)
         labels = label_cells(costs, self.scorer.setting.stride, self.smoothing, self.scorer.connectivity)
-        return self.values.take(labels[:, : batch.shape[2], : batch.shape[3]]).where(known, -1)
+        labels = labels[:, : batch.shape[2], : batch.shape[3]]
+        if self.recipe.refine:
+            with torch.autocast(batch.device.type, enabled=False):
+                for index, image in enumerate(batch):
+                    labels[index] = refine(labels[index], image[None], self.scorer)
+        return self.values.take(labels).where(known, -1)
 
     def costs(self, batch: Tensor) -> Tensor:
         """Each pixel's cost `(B, classes, H, W)` for each of `values`, before the cut. Lower is likelier."""
-        costs, stride = self._score(batch)[0], self.scorer.setting.stride
+        costs, stride = self._score(self._prepare(batch)[0]), self.scorer.setting.stride
         if stride > 1:
             costs = costs.repeat_interleave(stride, 2).repeat_interleave(stride, 3)
         return costs[..., : batch.shape[2], : batch.shape[3]]
 
-    def _score(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+    def _prepare(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        """The checked images with their missing pixels filled, and which pixels were there."""
         check_images(batch)
         if self.channels == 1 and holds_values(batch) and is_grey_as_colour(batch):
             batch = batch[:, :1]
@@ -70,8 +83,11 @@ class Segmenter(nn.Module):
         check_same_device(batch=batch, model=self.fill)
         batch = batch.detach().float()
         known = batch.isfinite().all(1)
+        return batch.where(known[:, None], self.fill), known
+
+    def _score(self, batch: Tensor) -> Tensor:
         with torch.autocast(batch.device.type, enabled=False):
-            return score_in_tiles(self.scorer, batch.where(known[:, None], self.fill)), known
+            return score_in_tiles(self.scorer, batch)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file that `load` opens. If that fails, any old file stays whole."""

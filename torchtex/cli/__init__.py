@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-COMMANDS: tuple[str, ...] = ("demo", "fit", "segment", "boundaries", "features", "evaluate")
+COMMANDS: tuple[str, ...] = ("demo", "fit", "segment", "boundaries", "features", "evaluate", "recipes")
 
 
 class Parser(argparse.ArgumentParser):

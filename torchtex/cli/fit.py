@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from torchtex.cli.options import add_device, chosen_device
+from torchtex.cli.recipes import add_recipe_options, chosen_recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="VALUE",
         help="the value of unlabelled pixels, such as 0 or 0xFF00FF",
     )
-    parser.add_argument("--recipe", default="default", metavar="NAME")
+    add_recipe_options(parser)
     parser.add_argument("--seed", type=int, default=0)
     add_device(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
@@ -38,9 +39,8 @@ def run(arguments: argparse.Namespace) -> None:
     from torchtex.files.models import check_replaceable
     from torchtex.files.training import GREY, read_labelled, read_samples
     from torchtex.fitting import fit, fit_samples, with_same_channels
-    from torchtex.recipes import find_recipe
 
-    recipe, device, seed = find_recipe(arguments.recipe), chosen_device(arguments), arguments.seed
+    recipe, device, seed = chosen_recipe(arguments), chosen_device(arguments), arguments.seed
     check_replaceable(arguments.output)
     if arguments.samples:
         classes = read_samples(arguments.samples)

@@ -28,6 +28,7 @@ class MixtureScorer(Scorer):
         return 1 - window_mean(probabilities, self.recipe.window)
 
     def fit(self, examples: Sequence[Example], generator: torch.Generator, *, samples: bool) -> None:
+        self.fit_axes(examples, generator)
         vectors = draw_vectors(examples, self.vectors, self.classes, VECTORS_A_CLASS, generator)
         # One floor for all classes, so that a flat class is no infinitely sharp peak.
         floor = 1e-4 * float(torch.cat(vectors).var(0, correction=0).mean()) or 1e-12

@@ -6,9 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from torchtex.costs.examples import Example
+from torchtex.costs.examples import Example, draw_vectors
+from torchtex.features.descriptor import to_grey
 from torchtex.features.registry import make_descriptor
 from torchtex.recipes import Recipe
+from torchtex.textons.pca import PCA
+
+VECTORS_AN_AXIS = 1000
 
 
 class Setting(NamedTuple):
@@ -35,7 +39,14 @@ class Scorer(nn.Module):
         self.descriptor = nn.Identity() if recipe.descriptor is None else make_descriptor(recipe.descriptor)
         self.descriptor.requires_grad_(False)
         self.bins: int = getattr(self.descriptor, "bins", 0)
-        self.depth = self.vectors(torch.zeros(1, channels, 1, 1)).shape[1]
+        self.pca: PCA | None = None
+        self.depth = self.described_depth = self.vectors(torch.zeros(1, channels, 1, 1)).shape[1]
+        if recipe.pca:
+            if recipe.pca > self.depth:
+                raise ValueError(
+                    f"pca must be at most the descriptor's {self.depth} values, got {recipe.pca}"
+                )
+            self.pca, self.depth = PCA(recipe.pca, self.depth), recipe.pca
         self.setting = Setting()
 
     @property
@@ -45,15 +56,30 @@ class Scorer(nn.Module):
     @property
     def floats_a_pixel(self) -> int:
         """Roughly the memory that scoring takes, which sets the size of a tile."""
-        return 2 * self.depth + 4 * self.classes + 4
+        return 2 * self.described_depth + 4 * self.classes + 4
 
     def fit(self, examples: Sequence[Example], generator: torch.Generator, *, samples: bool) -> None:
         """`samples` says that each example is one texture, and so shows nothing of the regions' shapes."""
         raise NotImplementedError
 
+    def fit_axes(self, examples: Sequence[Example], generator: torch.Generator) -> None:
+        """Fit the principal components, if the recipe has any."""
+        if self.pca is not None:
+            count = max(VECTORS_AN_AXIS * self.depth // self.classes, VECTORS_AN_AXIS)
+            self.pca.fit(
+                torch.cat(draw_vectors(examples, self.whole_vectors, self.classes, count, generator))
+            )
+
+    def describe(self, batch: Tensor) -> Tensor:
+        return self.descriptor(to_grey(batch) if self.recipe.grey else batch)
+
     def vectors(self, batch: Tensor) -> Tensor:
+        vectors = self.whole_vectors(batch)
+        return vectors if self.pca is None else self.pca(vectors)
+
+    def whole_vectors(self, batch: Tensor) -> Tensor:
         """The descriptor's result as vectors: codes become one-hot."""
-        described = self.descriptor(batch)
+        described = self.describe(batch)
         if not self.bins:
             return described
         return (described[:, None] == torch.arange(self.bins, device=batch.device)[:, None, None]).float()
@@ -70,6 +96,10 @@ class Scorer(nn.Module):
         """The thesis's Potts weight: as large as the average margin of a wrong class (section 6.1)."""
         margins = []
         for image, mask in examples:
-            costs = self(image)[0]
-            margins.append((costs.mean(0) - costs.amin(0))[mask >= 0])
+            margins.append(margin(self(image))[0][mask >= 0])
         self.setting = Setting(smoothing=float(torch.cat(margins).mean()))
+
+
+def margin(costs: Tensor) -> Tensor:
+    """How much dearer `(B, H, W)` the average class is than the cheapest."""
+    return (costs.mean(1) - costs.amin(1)).clamp(min=0)

@@ -1,0 +1,1 @@
+"""Segmentation without training: the classes are estimated from the image itself."""

@@ -1,0 +1,117 @@
+"""Segmenting images without training."""
+
+import torch
+from torch import Tensor
+
+from torchtex._checks import check_images, check_integer, check_same_device
+from torchtex.clustering.context import cluster_by_context
+from torchtex.clustering.dictionaries import texton_scorer
+from torchtex.clustering.estimators import Centres, Estimator, Gaussians, Histograms
+from torchtex.clustering.loops import expand, reassign
+from torchtex.costs.examples import Example
+from torchtex.costs.histogram import HistogramScorer
+from torchtex.costs.scorer import Scorer
+from torchtex.features.descriptor import at_least_single
+from torchtex.labelling.regions import renumber
+from torchtex.recipes import Recipe, find_recipe
+from torchtex.refining import refine
+from torchtex.segmenter import MOST_CLASSES, is_grey_as_colour
+from torchtex.textons.dictionary import TextonDictionary
+from torchtex.textons.points import as_generator
+
+
+@torch.no_grad()
+def cluster(
+    batch: Tensor,
+    classes: int | None = None,
+    *,
+    recipe: str | Recipe = "default",
+    dictionary: TextonDictionary | None = None,
+    seed: int = 0,
+) -> Tensor:
+    """Images `(B, C, H, W)` to labels `(B, H, W)`, numbered from 0 in each image. None chooses the count.
+
+    An image that cannot fill `classes`, such as a flat one, gets fewer, and a recipe that ends in connected
+    components can give more. `dictionary`, from `fit_dictionary`, replaces each image's own textons.
+    A pixel that is NaN or infinite comes out as -1.
+    """
+    check_images(batch)
+    recipe = find_recipe(recipe)
+    check_integer(seed, "seed", 0, 2**63 - 1)
+    if classes is not None:
+        check_integer(classes, "classes", 1, MOST_CLASSES)
+        if classes > (pixels := batch.shape[2] * batch.shape[3]):
+            raise ValueError(f"classes must be at most the {pixels} pixels of an image, got {classes}")
+    labels = torch.full_like(batch[:, 0], -1, dtype=torch.int64)
+    with torch.autocast(batch.device.type, enabled=False):
+        for index, image in enumerate(at_least_single(batch)):
+            if (known := image.isfinite().all(0)).any():
+                found = _cluster(
+                    _filled(image, known)[None],
+                    classes and int(classes),
+                    recipe,
+                    dictionary,
+                    as_generator(seed),
+                )
+                labels[index] = renumber(found.where(known, found[known][0])).where(known, -1)
+    return labels
+
+
+def _cluster(
+    image: Tensor,
+    classes: int | None,
+    recipe: Recipe,
+    dictionary: TextonDictionary | None,
+    generator: torch.Generator,
+) -> Tensor:
+    if dictionary is None:
+        image = image[:, :1] if is_grey_as_colour(image) else image
+        scorer = (HistogramScorer if recipe.score == "histogram" else Scorer)(recipe, image.shape[1], 1)
+    else:
+        scorer = texton_scorer(recipe, image.shape[1], dictionary)
+        check_same_device(batch=image, dictionary=dictionary.centres)
+    scorer.to(image.device)
+    if classes == 1 or (image == image[..., :1, :1]).all():
+        return torch.zeros_like(image[0, 0], dtype=torch.int64)
+    if recipe.score == "context":
+        labels = cluster_by_context(scorer.vectors(image), classes, generator)
+    elif recipe.score == "boundaries":
+        from torchtex.boundaries.regions import segment_by_boundaries
+
+        labels = segment_by_boundaries(image.float(), regions=classes)[0]
+    else:
+        estimator = _estimator(image.float(), scorer, generator, own_textons=dictionary is None)
+        labels = renumber(estimator.first_labels(classes))
+        if recipe.label == "expansion":
+            labels = expand(estimator, labels)
+        elif recipe.score == "histogram" and recipe.histograms == "border":
+            labels = reassign(estimator, labels)
+    return refine(labels, image.float(), scorer)
+
+
+def _estimator(image: Tensor, scorer: Scorer, generator: torch.Generator, *, own_textons: bool) -> Estimator:
+    examples = [Example(image, torch.zeros(image.shape[2:], dtype=torch.int64))]
+    if isinstance(scorer, HistogramScorer):
+        if own_textons:
+            scorer.fit_textons(examples, generator)
+        return Histograms(image, scorer, generator)
+    scorer.fit_axes(examples, generator)
+    return (Gaussians if scorer.recipe.score == "mixture" else Centres)(image, scorer, generator)
+
+
+def _filled(image: Tensor, known: Tensor) -> Tensor:
+    """Missing pixels mirror the known ones beside them, so that a hole does not look like another texture."""
+    if known.all():
+        return image
+    from scipy.ndimage import distance_transform_edt
+
+    nearest = distance_transform_edt((~known).numpy(force=True), return_distances=False, return_indices=True)
+    y, x = torch.from_numpy(nearest).to(image.device, torch.int64)
+    height, width = known.shape
+    down = _folded(2 * y - torch.arange(height, device=image.device)[:, None], height)
+    across = _folded(2 * x - torch.arange(width, device=image.device), width)
+    return image[:, down, across].where(known[down, across], image[:, y, x])
+
+
+def _folded(places: Tensor, length: int) -> Tensor:
+    return length - 1 - (length - 1 - places.abs()).abs()

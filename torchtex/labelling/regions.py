@@ -1,0 +1,70 @@
+"""Tidying a label map: numbering, connected pieces, and borders that follow colour (Carson et al., 2002)."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from torchtex._checks import check_images, check_labels, check_same_device
+from torchtex.features.cielab import smoothed_cielab
+
+_LAB_BIN, _GREY_BINS = 20, 16
+
+
+def renumber(labels: Tensor) -> Tensor:
+    """Labels that are not negative become 0, 1, ... without gaps, in the same order."""
+    return ((labels.flatten().bincount() > 0).cumsum(0) - 1)[labels]
+
+
+def connected_regions(labels: Tensor, smallest: float = 0.005) -> Tensor:
+    """Each 4-connected piece of `(H, W)` labels gets its own label, from 0.
+
+    The pixels of a piece with under `smallest` of the image go to the nearest larger piece.
+    """
+    import numpy as np
+    from scipy.ndimage import distance_transform_edt
+    from skimage.measure import label
+
+    check_labels(labels, "labels", "H, W")
+    values = labels.long().numpy(force=True)
+    pieces = label(values - values.min() + 1, connectivity=1)
+    areas = np.bincount(pieces.ravel())
+    small = (areas < min(smallest * pieces.size, areas.max()))[pieces]
+    nearest = distance_transform_edt(small, return_distances=False, return_indices=True)
+    return renumber(torch.from_numpy(pieces[*nearest]).to(labels.device, torch.int64))
+
+
+def refine_by_colour(labels: Tensor, image: Tensor, rounds: int = 4) -> Tensor:
+    """Each border pixel of `(H, W)` labels joins the neighbouring region in which its colour is commonest.
+
+    A round moves a border by up to one pixel. `image` is `(C, H, W)`, in any range.
+    """
+    check_labels(labels, "labels", "H, W")
+    check_images(image, "image", axes="C, H, W")
+    check_same_device(labels=labels, image=image)
+    if labels.shape != image.shape[1:]:
+        raise ValueError(f"labels must have the image's size {(*image.shape[1:],)}, got {(*labels.shape,)}")
+    values, labels = labels.unique(return_inverse=True)
+    colours = _colour_bins(image)
+    bins = int(colours.max()) + 1
+    for _ in range(rounds):
+        counts = (labels * bins + colours).flatten().bincount(minlength=len(values) * bins).view(-1, bins)
+        shares = counts / counts.sum(1, keepdim=True).clamp(min=1)
+        around = pad(labels[None].float(), (1, 1, 1, 1), "replicate")[0].long()
+        offers = torch.stack(
+            [labels, around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]]
+        )
+        labels = offers.gather(0, shares[offers, colours].max(0, keepdim=True).indices)[0]
+    return values[labels]
+
+
+def _colour_bins(image: Tensor) -> Tensor:
+    """Cubes of CIELAB for an RGB image, and levels of the mean band for any other."""
+    low, high = image.aminmax()
+    image = (image - low) / (high - low).clamp(min=torch.finfo(image.dtype).tiny)
+    if len(image) != 3:
+        return (image.mean(0) * _GREY_BINS).long()
+    lightness, a, b = ((smoothed_cielab(image[None], 0)[0] + 110) / _LAB_BIN).long()
+    side = math.ceil(220 / _LAB_BIN)
+    return renumber((lightness * side + a) * side + b)
