@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.cpu import jit, run_parallel
-from torchtex._kernels.huge_pages import on_huge_pages
 from torchtex._kernels.simd import load, splat, store, where_less
 
 _LANES = 64  # eight AVX2 registers, enough to hide the latency of a multiply-add
@@ -33,7 +32,7 @@ def filter_energy(images: Tensor, columns: Tensor, rows: Tensor, window: int, re
 
 
 def _over_tiles(kernel: Any, taps: int, *tensors: Tensor) -> Any:
-    result = on_huge_pages(tensors[-1])
+    result = tensors[-1]
     if result.dtype != torch.float32:
         return NotImplemented
     count, _, height, width = result.shape

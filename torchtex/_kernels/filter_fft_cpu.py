@@ -18,7 +18,6 @@ from torchtex._kernels.cpu import jit, run_parallel
 from torchtex._kernels.filter_cpu import aligned, copy_padded, locate
 from torchtex._kernels.filter_fft import reach_of_missing, tile_size
 from torchtex._kernels.filter_fft_simd import square_root, times_i, transpose, twice
-from torchtex._kernels.huge_pages import on_huge_pages
 from torchtex._kernels.simd import load, splat, store, where_less
 
 _STRIP = 8
@@ -53,7 +52,7 @@ def filter_fft(images: Tensor, kernels: Tensor, group: int, order: float, result
         spectra,
         group,
         euclidean,
-        on_huge_pages(result).numpy(),
+        result.numpy(),
     )
     return run_parallel(_filter_tiles, tiles, *arguments, item_cost=cost * (pairs + 1))
 

@@ -14,7 +14,6 @@ from torch import Tensor
 
 from torchtex._kernels.cpu import run_parallel, strict_jit
 from torchtex._kernels.glcm import COUNTED_LEVELS, ONE, count_tables
-from torchtex._kernels.huge_pages import on_huge_pages
 
 _LN2 = math.log(2)
 
@@ -26,7 +25,7 @@ def glcm_statistics(
         return NotImplemented
     count, height, width = grey.shape
     steps = np.array(offsets).reshape(-1, 2)
-    arguments = grey.numpy(), window, steps, _tables(window, levels), on_huge_pages(result).numpy()
+    arguments = grey.numpy(), window, steps, _tables(window, levels), result.numpy()
     return run_parallel(_describe_rows, count * height, *arguments, item_cost=8 * width * window * len(steps))
 
 

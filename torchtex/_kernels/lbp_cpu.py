@@ -9,7 +9,6 @@ from torch import Tensor
 
 from torchtex._kernels.cpu import run_parallel, strict_jit
 from torchtex._kernels.filter import reflect
-from torchtex._kernels.huge_pages import on_huge_pages
 from torchtex._kernels.lbp import METHODS, TABLE_POINTS, WORD_POINTS, circle, code_table, tie_tolerance
 
 _ROR, _UNIFORM, _NRI_UNIFORM = (METHODS.index(method) for method in ("ror", "uniform", "nri_uniform"))
@@ -32,7 +31,7 @@ def lbp_codes(images: Tensor, points: int, radius: float, method: str, compact: 
         tolerance,
         table,
         METHODS.index(method),
-        on_huge_pages(result).numpy(),
+        result.numpy(),
     )
     return run_parallel(_code_rows, count * height, *arguments, item_cost=width * points)
 
