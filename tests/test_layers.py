@@ -51,6 +51,10 @@ def descriptor(name, arguments=None, **traits):
     return Layer(label, partial(torchtex.make_descriptor, {"name": name, **arguments}), **traits)
 
 
+def fitted(name, make):
+    return Layer(name, make, differentiable=False, transform=False)
+
+
 LAYERS = [
     descriptor("ring-wedge"),
     descriptor("ring-wedge", {"size": 5, "learnable": True}),
@@ -72,6 +76,11 @@ LAYERS = [
     descriptor("lindeberg-scale", {"sigmas": [1, 2]}, differentiable=False),
     descriptor("polarity-scale", {"sigmas": [0.5, 1]}, differentiable=False),
     descriptor("joined", {"parts": ["cielab", {"name": "ring-wedge", "size": 7}]}, channels=3),
+    Layer("texton-histogram", partial(torchtex.TextonHistogram, 6, 4), channels=1),
+    Layer("soft-textons", lambda: torchtex.SoftTextons(torch.rand(5, 2), 0.1), transform=False),
+    Layer("pca", lambda: torchtex.PCA(1, 2).fit(torch.rand(9, 2)), transform=False),
+    fitted("dictionary", lambda: torchtex.TextonDictionary(5, 2).fit(torch.rand(1, 2, 9, 9))),
+    fitted("mixture", lambda: torchtex.GaussianMixture(2, 2).fit(torch.rand(99, 2))),
 ]
 
 

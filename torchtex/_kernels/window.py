@@ -3,6 +3,8 @@
 A window of side n reaches n // 2 pixels up and left, and is clipped at the image's edge.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -61,3 +63,14 @@ def empty_scores(codes: Tensor, models: Tensor, window: int, embedding: Tensor |
 window_mean = primitive("window_mean", mean_reference, empty_means)
 window_histogram = primitive("window_histogram", histogram_reference, empty_histograms)
 window_score = primitive("window_score", score_reference, empty_scores)
+
+
+def _keep_options(ctx: Any, inputs: tuple[Tensor, int, bool], output: Tensor) -> None:
+    _, ctx.window, ctx.transposed = inputs
+
+
+def _mean_backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None, None]:
+    return window_mean(slope, ctx.window, not ctx.transposed), None, None
+
+
+torch.library.register_autograd("torchtex::window_mean", _mean_backward, setup_context=_keep_options)

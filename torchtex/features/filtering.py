@@ -102,7 +102,8 @@ def window_mean(batch: Tensor, window: int) -> Tensor:
     """The mean of each channel of `(B, C, H, W)` over a square window, clipped at the edge."""
     check_images(batch)
     check_integer(window, "window")
-    mean = windows.mean_reference if is_differentiated(batch) else windows.window_mean
+    # This kernel has a backward pass, so only the other kinds of derivative need the reference.
+    mean = windows.mean_reference if is_differentiated() else windows.window_mean
     return mean(at_least_single(batch), window, False).to(batch.dtype)
 
 

@@ -6,13 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from torchtex._checks import check_images, check_integer, check_positive
 from torchtex._kernels import window as windows
 from torchtex._kernels.huge_pages import on_huge_pages
 from torchtex.features.bank import FilterBank
-from torchtex.features.descriptor import Descriptor, at_least_single, holds_values
+from torchtex.features.descriptor import Descriptor, at_least_single, holds_values, is_differentiated
 from torchtex.features.filtering import apply_filters, window_mean
 from torchtex.features.ring_wedge import ring_wedge_kernels
 from torchtex.textons.assignment import SoftTextons, check_centres, soft_assign_textons
@@ -30,7 +29,7 @@ def soft_local_histogram(features: Tensor, centres: Tensor, window: int, tempera
     check_centres(features, centres)
     check_integer(window, "window", 1, 2**31 - 1)
     check_positive(temperature, "temperature")
-    lean = holds_values(features) and forward_ad._current_level < 0
+    lean = holds_values(features) and not is_differentiated()
     histogram = _LeanHistogram.apply if lean else _plain_histogram
     return histogram(at_least_single(features), centres, window, temperature).to(features.dtype)
 

@@ -14,7 +14,7 @@ from torchtex.features.filtering import gaussian_blur
 
 SIDE = 256
 CELLS = 3  # along each side
-TURN, ZOOM, BLUR, GAIN, OFFSET = 0.1, 0.1, 0.6, 0.2, 0.2  # the largest changes made to a piece
+TURN, ZOOM, BLUR, GAIN, OFFSET = 0.1, 0.1, 0.9, 0.2, 0.2  # the largest changes made to a piece
 
 
 def collages(samples: Sequence[Example], count: int, generator: torch.Generator) -> list[Example]:

@@ -13,8 +13,8 @@ from torchtex.features.pyramid import halve
 from torchtex.textons.mixture import GaussianMixture
 
 SURPRISE = 4.0  # no single patch may count for more than this against a class
-PATCHES_A_CLASS, PATCHES_A_COMPONENT = 5000, 800
-BLUR, GAIN, OFFSET = 0.3, 0.2, 0.2  # standard deviations of the changes made to each patch
+PATCHES_A_CLASS, PATCHES_A_COMPONENT = 8000, 800
+BLUR, GAIN, OFFSET = 0.4, 0.2, 0.2  # standard deviations of the changes made to each patch
 
 
 class PatchMixtures(nn.Module):

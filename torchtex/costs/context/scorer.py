@@ -53,7 +53,7 @@ class ContextScorer(Scorer):
 
     def _fit_samples(self, samples: Sequence[Example], generator: torch.Generator) -> Setting:
         self.stack.fit_patches([_padded(sample) for sample in samples], generator)
-        training = collages(samples, min(max(self.classes, 3), MOST_COLLAGES), generator)
+        training = collages(samples, min(self.classes + 4, MOST_COLLAGES), generator)
         self.stack.fit_networks(training, generator, patches_first=True, collaged=True)
         sharp, *_, gentle, strong = AFTER_PATCHES
         if self.recipe.label == "nearest":

@@ -17,7 +17,7 @@ AFTER_PATCHES = (
     Setting(1, 0.0, 0.0, True),
     Setting(2, 1.0, 0.2, True),
     Setting(2, 3.0, 0.4, True),
-    Setting(2, 6.0, 0.8, True),
+    Setting(2, 5.5, 0.75, True),
 )
 MOST_TRIALS = 6  # images
 
