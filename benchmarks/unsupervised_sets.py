@@ -32,6 +32,13 @@ def mosaics(data: Path) -> Pairs:
     return [suite[index][:2] for index in range(len(suite))]
 
 
+def single_textures(data: Path) -> Pairs:
+    """A crop of each Brodatz plate, of 256 and 512 pixels in turn."""
+    plates = [read_image(path) for path in sorted((data / "brodatz").glob("*.gif"))]
+    crops = [plate[:, 64:, 64:][:, : 256 << n % 2, : 256 << n % 2] for n, plate in enumerate(plates)]
+    return [(crop, torch.zeros(crop.shape[1:], dtype=torch.int64)) for crop in crops]
+
+
 def unequal_grey(data: Path, seed: int = 1, count: int = 20) -> Pairs:
     return _unequal([read_image(path) for path in sorted((data / "brodatz").glob("*.gif"))], seed, count)
 

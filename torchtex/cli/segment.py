@@ -57,10 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
         write_labels(output, labels[0], unlabelled)
         blanks.append(unlabelled)
     if blanks:
-        blank = ", or in deeper files ".join(map(str, sorted(set(blanks))))
-        print(
-            f"wrote {len(blanks)} of {len(outputs)} label maps to {arguments.output}; {blank} means unlabelled"
-        )
+        count, blank = len(blanks), ", or in deeper files ".join(map(str, sorted(set(blanks))))
+        print(f"wrote {count} of {len(outputs)} label maps to {arguments.output}; {blank} means unlabelled")
     return int(len(blanks) < len(outputs))
 
 

@@ -48,10 +48,10 @@ def _differences() -> Tensor:
 
 def _shapes(image: Tensor) -> Tensor:
     """Patches without their level and with little of their contrast."""
-    patches = image_patches(image, PATCH)
-    patches -= patches.mean(1, keepdim=True)
-    contrast = patches.square().mean(1, keepdim=True).sqrt_()
-    return patches.div_(contrast + 0.3 * contrast.mean() + FAINT)
+    box = image.new_full((1, PATCH), 1 / PATCH)
+    level, power = apply_filters(torch.cat([image, image.square()], 1), (box, box)).split(1, 1)
+    contrast = (power - level.square()).clamp_(min=0).sqrt_()
+    return image_patches(image, PATCH).sub_(level).mul_(1 / (contrast + 0.3 * contrast.mean() + FAINT))
 
 
 def _pooled(maps: Tensor, side: int) -> Tensor:

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from torchtex.clustering.estimators import Estimator
-from torchtex.costs.scorer import margin
 from torchtex.labelling.expansion import alpha_expansion
 from torchtex.labelling.regions import renumber
 
@@ -22,7 +21,7 @@ def reassign(estimator: Estimator, labels: Tensor) -> Tensor:
 
 def expand(estimator: Estimator, labels: Tensor) -> Tensor:
     """Expansion moves, with the classes re-estimated after each (Zabih and Kolmogorov, 2004)."""
-    weight = float(margin(estimator.costs(labels)).mean())
+    weight = max(float(estimator.costs(labels).mean()), 0)
     for _ in range(CYCLES):
         for alpha in reversed(range(int(labels.max()) + 1)):
             costs = estimator.costs(labels)

@@ -1,137 +1,94 @@
-"""Classes for cells: cut them into too many regions, then merge the pair that differs least, in turn.
-
-All of it runs in float64, on a few thousand cells, so that a GPU's reduced precision cannot change it.
-"""
+"""Classes for cells: cut them into too many regions, then merge the pair that differs least, in turn."""
 
 import math
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
-from torchtex.features.filtering import gaussian_blur
+from torchtex.clustering.embedding import blurred, class_costs, class_sums, slow_embedding, telling_embedding
 from torchtex.labelling.expansion import alpha_expansion
 from torchtex.labelling.regions import renumber
 from torchtex.textons.assignment import assign_textons
 from torchtex.textons.kmeans import kmeans
 
 REGIONS = 32  # to start from
-AXES = 10  # of the slow embedding
-BLUR, LAG = 0.9, 3  # in cells
-SHRINKAGE = 0.4
-SURPRISE, SMOOTHING = 3.0, 0.8  # the most that a cell can cost, and the Potts weight between cells
-DISTINCT = 0.045  # regions whose `_contrasts` exceed this are two textures
+SMOOTHING = 0.8  # the Potts weight between cells
+DISTINCT = 0.025  # the contrast between two textures, before an allowance for drift across large images
 
 
 def merge_cells(
     statistics: Tensor, weights: Tensor, classes: int | None, generator: torch.Generator
 ) -> tuple[Tensor, Tensor]:
     """Statistics `(D, h, w)` to labels `(h, w)`, and the cost `(K, h, w)` of each label at each cell."""
-    statistics = statistics.double() - statistics.double().mean((1, 2), keepdim=True)
-    smooth, fewest = _blurred(statistics), classes or 1
-    slow = _projected(_slow_axes(smooth), statistics)
+    statistics = statistics - statistics.mean((1, 2), keepdim=True)
+    smooth, fewest = blurred(statistics), classes or 1
+    slow = slow_embedding(statistics, smooth)
     labels = _oversegment(slow, max(REGIONS, 2 * fewest), generator)
-    settled = math.inf
-    while (count := _count(labels)) > fewest:
-        if count <= 0.75 * settled:
-            labels = _relabelled(_costs(slow, labels), labels, fewest)
-            settled = _count(labels)
-            continue
-        contrasts = _contrasts(statistics, weights, slow, labels)
-        if classes is None and contrasts.min() > DISTINCT:
+    limit = DISTINCT * labels.numel() ** 0.1 if classes is None else math.inf
+    moments = torch.cat([statistics, statistics.square(), slow, (slow[:, None] * slow).flatten(0, 1)])
+    # Each pass moves the borders, then merges up to a quarter of the regions.
+    while _count(labels) > fewest:
+        labels = _relabelled(class_costs(slow, labels), labels, fewest)
+        wanted = max(3 * _count(labels) // 4, fewest)
+        labels = _merged(labels, moments, weights, len(slow), wanted, limit)
+        if _count(labels) > wanted:
             break
-        kept, merged = divmod(int(contrasts.argmin()), count)
-        labels = renumber(labels.masked_fill(labels == merged, kept))
-    for _ in range(2):
-        telling = _projected(_telling_axes(smooth, labels), statistics)
-        labels = _relabelled(_costs(telling, labels), labels, fewest)
-    return labels, _costs(telling, labels).float()
-
-
-def _slow_axes(smooth: Tensor) -> Tensor:
-    """The axes that vary most across the image and least nearby (Wiskott and Sejnowski, 2002)."""
-    steps = [smooth[:, LAG:, ::2] - smooth[:, :-LAG, ::2], smooth[:, ::2, LAG:] - smooth[:, ::2, :-LAG]]
-    noise = torch.cat([step.flatten(1) for step in steps], 1) / math.sqrt(2)
-    return _leading_axes(smooth.flatten(1), noise, AXES)
-
-
-def _telling_axes(smooth: Tensor, labels: Tensor) -> Tensor:
-    """Fisher's discriminants of these classes."""
-    means, sizes = _means(smooth, labels)
-    noise = (smooth - means.T[:, labels]).flatten(1)
-    return _leading_axes(means.T * sizes.sqrt(), noise, max(len(sizes) - 1, 1))
-
-
-def _leading_axes(signal: Tensor, noise: Tensor, count: int) -> Tensor:
-    """The `(count, D)` axes along which `(D, N)` signal is largest against `(D, M)` noise, in its units."""
-    covariance = noise @ noise.T / noise.shape[1]
-    covariance = covariance.lerp((covariance.diagonal() + 1e-4).diag(), SHRINKAGE)
-    whitening = torch.linalg.cholesky(covariance).inverse()
-    axes = torch.linalg.eigh(whitening @ (signal @ signal.T) @ whitening.T).eigenvectors
-    return axes[:, -count:].T @ whitening
+    telling = telling_embedding(statistics, smooth, labels)
+    labels = _relabelled(class_costs(telling, labels), labels, fewest)
+    return labels, class_costs(telling, labels)
 
 
 def _oversegment(slow: Tensor, regions: int, generator: torch.Generator) -> Tensor:
     """k-means on the embedding and the place, which keeps regions compact."""
     places = torch.meshgrid(*(torch.arange(side).to(slow) for side in slow.shape[1:]), indexing="ij")
-    vectors = torch.cat(
-        [_blurred(slow), 4 * math.sqrt(regions / slow[0].numel()) * torch.stack(places)]
-    ).float()
+    vectors = torch.cat([blurred(slow), 4 * math.sqrt(regions / slow[0].numel()) * torch.stack(places)])
     centres = kmeans(vectors.flatten(1).T, regions, iterations=15, seed=generator)
     return renumber(assign_textons(vectors[None], centres)[0])
 
 
-def _costs(embedding: Tensor, labels: Tensor) -> Tensor:
-    """Minus the log-posterior of each class, as round Gaussians of one width."""
-    means, _ = _means(embedding, labels)
-    variance = (embedding - means.T[:, labels]).square().mean() + 1e-3
-    scores = _projected(means, embedding) - means.square().sum(1)[:, None, None] / 2
-    return (-(scores / variance).log_softmax(0)).clamp(max=SURPRISE)
-
-
 def _relabelled(costs: Tensor, labels: Tensor, fewest: int) -> Tensor:
     """The cut of `costs`, unless it leaves too few classes."""
-    cut = renumber(alpha_expansion(costs[None].float(), SMOOTHING, connectivity=8)[0])
+    cut = renumber(alpha_expansion(costs[None], SMOOTHING, connectivity=8)[0])
     return cut if _count(cut) >= fewest else labels
 
 
-def _contrasts(statistics: Tensor, weights: Tensor, slow: Tensor, labels: Tensor) -> Tensor:
-    """`(K, K)` evidence that two regions are two textures.
+def _merged(labels: Tensor, moments: Tensor, weights: Tensor, axes: int, wanted: int, limit: float) -> Tensor:
+    """Merge until `wanted` regions are left, or every contrast is above `limit`."""
+    sums, sizes = class_sums(moments, labels)
+    count = len(sizes)
+    pairs = [(labels[1:] * count + labels[:-1]).flatten(), (labels[:, 1:] * count + labels[:, :-1]).flatten()]
+    borders = torch.cat(pairs).bincount(minlength=count**2).view(count, count).to(sums)
+    owners = torch.arange(count, device=labels.device)
+    for left in range(count, wanted, -1):
+        members = (owners == torch.arange(left, device=labels.device)[:, None]).to(sums)
+        areas, shared = members @ sizes, members @ (borders + borders.T) @ members.T
+        means = (members @ sums / areas[:, None]).split([len(weights), len(weights), axes, axes**2], 1)
+        contrasts = _fisher_ratios(*means[:2]) @ weights * _prominence(*means[2:], areas, shared)
+        least, pair = contrasts.fill_diagonal_(math.inf).flatten().min(0)
+        if least > limit:
+            break
+        owners = renumber(owners.where(owners != pair % left, pair // left))
+    return owners[labels]
 
-    It grows with Fisher's ratio of their statistics and with their sizes. It falls with their spread along
-    the line between them, which marks a coarse or drifting texture, and with the border that they share.
-    """
-    means, sizes = _means(statistics, labels)
-    variances = (_means(statistics.square(), labels)[0] - means.square()).clamp(min=0)
+
+def _fisher_ratios(means: Tensor, squares: Tensor) -> Tensor:
+    """`(K, K, D)`: how well each statistic parts each pair of regions. No single one may decide."""
+    variances = (squares - means.square()).clamp(min=0)
     variances += 0.1 * variances.mean(0) + 1e-4
-    ratios = (means[:, None] - means).square() / (variances[:, None] + variances)
-    fisher = ratios.clamp(max=2) @ weights.double()
-
-    centres, _ = _means(slow, labels)
-    along = _projected(centres, slow - centres.T[:, labels])
-    spread = _means((along - along.gather(0, labels[None])).square(), labels)[0]
-    spread = spread / ((centres[:, None] - centres).square().sum(2) + 1e-9) + 0.1
-
-    size, count = 1 / (1 / sizes[:, None] + 1 / sizes), len(sizes)
-    pairs = [labels[1:] * count + labels[:-1], labels[:, 1:] * count + labels[:, :-1]]
-    border = torch.cat([pair.flatten() for pair in pairs]).bincount(minlength=count**2).view(count, count)
-    contact = 1.2 + (border + border.T) / size.sqrt()
-    return (fisher * (size / (spread + spread.T)).sqrt() / contact.square()).fill_diagonal_(math.inf)
+    return ((means[:, None] - means).square_() / (variances[:, None] + variances)).clamp_(max=2)
 
 
-def _means(maps: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Each class's mean `(K, D)` of `(D, h, w)` maps, and its size `(K,)`."""
-    members = one_hot(labels.flatten()).to(maps)
-    sizes = members.sum(0)
-    return (maps.flatten(1) @ members / sizes).T, sizes
+def _prominence(centres: Tensor, products: Tensor, areas: Tensor, borders: Tensor) -> Tensor:
+    """`(K, K)`: how much a difference between two regions counts.
 
-
-def _projected(axes: Tensor, maps: Tensor) -> Tensor:
-    return torch.tensordot(axes, maps, 1)
-
-
-def _blurred(maps: Tensor) -> Tensor:
-    return gaussian_blur(maps[None].float(), BLUR)[0].double()
+    It grows with their areas. It falls with their spread along the line between them in the embedding, which
+    marks a coarse or drifting texture, and with the border that they share.
+    """
+    covariances = products.view(len(centres), centres.shape[1], -1) - centres[:, :, None] * centres[:, None]
+    directions = torch.nn.functional.normalize(centres[:, None] - centres, dim=2)
+    spread = ((directions @ covariances) * directions).sum(2).clamp(min=0) + 0.1
+    area = 1 / (1 / areas[:, None] + 1 / areas)
+    return (area / (spread + spread.T)).sqrt() / (1.2 + borders / area.sqrt()).square()
 
 
 def _count(labels: Tensor) -> int:

@@ -93,13 +93,6 @@ class Scorer(nn.Module):
         self.setting = Setting(int(stride), smoothing, patch_share, bool(patches_first))
 
     def smooth_by_mean_cost(self, examples: Sequence[Example]) -> None:
-        """The thesis's Potts weight: as large as the average margin of a wrong class (section 6.1)."""
-        margins = []
-        for image, mask in examples:
-            margins.append(margin(self(image))[0][mask >= 0])
-        self.setting = Setting(smoothing=float(torch.cat(margins).mean()))
-
-
-def margin(costs: Tensor) -> Tensor:
-    """How much dearer `(B, H, W)` the average class is than the cheapest."""
-    return (costs.mean(1) - costs.amin(1)).clamp(min=0)
+        """The thesis's Potts weight: as large as the average cost (section 6.1)."""
+        costs = torch.cat([self(image)[0].mean(0)[mask >= 0] for image, mask in examples])
+        self.setting = Setting(smoothing=max(float(costs.mean()), 0))
