@@ -19,6 +19,7 @@ from torch import Tensor
 import torchtex
 from benchmarks.common import record
 from torchtex.datasets import BSDS, MosaicFolder
+from torchtex.files.atomic import write_atomically
 from torchtex.metrics import BoundaryCounts, label_boundaries, score_boundaries
 from torchtex.plots.scores import plot_precision_recall
 
@@ -36,13 +37,9 @@ def total(counts: Iterable[BoundaryCounts]) -> BoundaryCounts:
     return sum(rest, first)
 
 
-def agreement(truths: list[Tensor]) -> BoundaryCounts:
+def agreement(truth: Tensor) -> BoundaryCounts:
     """Each annotator against the others."""
-    return total(
-        score_boundaries(truth[one], torch.cat([truth[:one], truth[one + 1 :]]))
-        for truth in truths
-        for one in range(len(truth))
-    )
+    return total(score_boundaries(one, torch.cat([truth[:n], truth[n + 1 :]])) for n, one in enumerate(truth))
 
 
 def over_windows(name: str, image: Tensor, samples: Any) -> Tensor:
@@ -63,12 +60,13 @@ def cached(path: Path | None, work: Callable[..., BoundaryCounts], *arguments: A
         return pickle.loads(path.read_bytes())
     counts = work(*arguments)
     if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps(counts))
+        write_atomically(path, pickle.dumps(counts))
     return counts
 
 
 def score(name: str, image: Tensor, truth: Tensor, samples: Any) -> BoundaryCounts:
+    if name == "annotators":
+        return agreement(truth)
     if name in torchtex.BOUNDARY_RECIPES:
         return score_boundaries(torchtex.detect_boundaries(image[None], recipe=name)[0], truth)
     return score_boundaries(over_windows(name, image, samples), truth)
@@ -79,26 +77,34 @@ def main() -> None:
     parser.add_argument("kind", choices=LABELLERS)
     parser.add_argument("folder", type=Path, help="a suite of mosaics, or BSDS")
     parser.add_argument("recipes", nargs="*", help="labelling recipes")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="use every N-th image")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="label every N-th image")
     parser.add_argument("--cache", type=Path, metavar="DIR")
     arguments = parser.parse_args()
     if arguments.kind == "mosaics":
         items = [(m.image, label_boundaries(m.truth), m.samples) for m in MosaicFolder(arguments.folder)]
     else:
         items = [(image, truth.boundaries, None) for image, truth in BSDS(arguments.folder, "val")]
-    numbered = list(enumerate(items))[:: arguments.every]
     family = "brodatz" if arguments.kind == "mosaics" else "natural"
-    names = ["default", *(name for name in torchtex.BOUNDARY_RECIPES if family in name)]
-    methods = {"annotators": agreement([item[1] for _, item in numbered])} if family == "natural" else {}
-    for name in names + (arguments.recipes or LABELLERS[arguments.kind]):
+    detectors = ["annotators"] * (family == "natural") + ["default"]
+    detectors += [name for name in torchtex.BOUNDARY_RECIPES if family in name]
+    methods, rows, shared = {}, [], range(0, len(items), arguments.every)
+    for name in detectors + (arguments.recipes or LABELLERS[arguments.kind]):
         folder = arguments.cache and arguments.cache / arguments.kind / name
-        counts = (cached(folder and folder / str(n), score, name, *item) for n, item in numbered)
-        methods[name.removeprefix(f"haddad-{family}-")] = total(counts)
-    rows = []
-    for name, counts in methods.items():
-        scores = counts.scores()
-        figures = {key: scores[key] for key in ("ods", "ods_precision", "ods_recall", "ois")}
-        rows.append({"method": name, "images": len(numbered), **figures})
+        numbers = range(len(items)) if name in detectors else shared
+        counts = {n: cached(folder and folder / str(n), score, name, *items[n]) for n in numbers}
+        short = name.removeprefix(f"haddad-{family}-")
+        methods[short] = total(counts[n] for n in shared)
+        scores = methods[short].scores()
+        rows.append(
+            {
+                "method": short,
+                "images": len(shared),
+                "precision": scores["ods_precision"],
+                "recall": scores["ods_recall"],
+                "F": scores["ods"],
+                "F on all": total(counts.values()).scores()["ods"] if len(counts) == len(items) else None,
+            }
+        )
     record(f"boundary-comparisons-{arguments.kind}", rows)
     figure = plot_precision_recall(methods)
     PLOTS.mkdir(parents=True, exist_ok=True)

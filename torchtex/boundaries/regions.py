@@ -7,7 +7,7 @@ from torchtex.boundaries.detector import BoundaryDetector
 from torchtex.boundaries.hierarchy import check_cut, region_hierarchy
 from torchtex.boundaries.loading import shipped_detector
 
-THRESHOLD = 0.26  # the best covering of BSDS train
+THRESHOLD = 0.34  # the best covering of BSDS train
 
 
 def segment_by_boundaries(
