@@ -105,19 +105,23 @@ def window_rows(shape: tuple[int, int, int], window: int, device: str) -> Iterat
         )
 
 
-def assignment_row(shape: tuple[int, int, int], device: str) -> dict[str, Any]:
-    features, centres = (
-        torch.randn(shape[0], 16, *shape[1:], device=device),
-        torch.randn(64, 16, device=device),
-    )
+def assignment_rows(shape: tuple[int, int, int], device: str) -> Iterator[dict[str, Any]]:
+    features = torch.randn(shape[0], 16, *shape[1:], device=device)
+    centres, size = torch.randn(64, 16, device=device), f"{shape[0]} x {shape[1]}²"
     if device == "cpu":
         fitted = KMeans(64, init=centres.numpy(), max_iter=1).fit(centres.numpy())
-        points = features[0].flatten(1).T.contiguous().numpy()
-        peers = {"scikit-learn": lambda: fitted.predict(points)}
+        points = features[0].flatten(1).T
+        rows = points.contiguous().numpy()
+        contests = [
+            {"scikit-learn, same array": lambda: fitted.predict(points.numpy())},
+            {"scikit-learn, a row a pixel": lambda: fitted.predict(rows)},
+        ]
     else:
-        peers = torch_peers(plain_nearest, features, centres)
-    ours = agreeing(lambda: torchtex.assign_textons(features, centres), peers)
-    return row("assign_textons", f"{shape[0]} x {shape[1]}²", *ours)
+        contests = [torch_peers(plain_nearest, features, centres)]
+    for peers in contests:
+        yield row(
+            "assign_textons", size, *agreeing(lambda: torchtex.assign_textons(features, centres), peers)
+        )
 
 
 def texture_points(count: int) -> Tensor:
@@ -128,10 +132,10 @@ def texture_points(count: int) -> Tensor:
     return vectors[torch.randperm(len(vectors))[:count]]
 
 
-def fitting_rows(count: int) -> Iterator[dict[str, Any]]:
+def fitting_rows(count: int, device: str) -> Iterator[dict[str, Any]]:
     """Quality is the mean squared distance to a centre, or the mean negative log-likelihood."""
-    points = texture_points(count)
-    array, found = points.numpy(), {}
+    points = texture_points(count).to(device)
+    array, found = points.cpu().numpy(), {}
 
     def keep(name: str, work: Callable[[], Any]) -> Callable[[], None]:
         return lambda: found.update({name: work()})
@@ -189,26 +193,30 @@ def soft_row(shape: tuple[int, int, int], device: str) -> dict[str, Any]:
     return {**times, "MB": peak_megabytes(ours, device), "peer MB": peak_megabytes(plain, device)}
 
 
+def rows(work: str, device: str) -> list[dict[str, Any]]:
+    cpu = device == "cpu"
+    shapes = [(1, side, side) for side in (128, 512, 2048)] if cpu else [(1, 512, 512), (32, 512, 512)]
+    if work == "windows":
+        cases = [*((shape, 25) for shape in shapes), (shapes[1], 5), (shapes[1], 101)]
+        found = [row for shape, window in cases for row in window_rows(shape, window, device)]
+        return sorted(found, key=lambda row: row["work"])
+    if work == "assignment":
+        return [row for shape in shapes for row in assignment_rows(shape, device)]
+    if work == "fitting":
+        return [row for count in (16_384, 65_536) for row in fitting_rows(count, device)]
+    return [soft_row(shape, device) for shape in ([*shapes[:2], (8, 512, 512)] if cpu else shapes)]
+
+
 def main() -> None:
+    works = ["windows", "assignment", "fitting", "soft"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--results", type=Path, default=RESULTS)
+    parser.add_argument("--only", nargs="+", choices=works, default=works)
+    parser.add_argument("--output", type=Path, default=RESULTS)
     arguments = parser.parse_args()
-    device = arguments.device
-    torch.manual_seed(0)
-    shapes = (
-        [(1, side, side) for side in (128, 512, 2048)] if device == "cpu" else [(1, 512, 512), (32, 512, 512)]
-    )
-    rows = [found for shape in shapes for found in window_rows(shape, 25, device)]
-    rows += [found for window in (5, 101) for found in window_rows(shapes[1], window, device)]
-    rows = [
-        *sorted(rows, key=lambda found: found["work"]),
-        *(assignment_row(shape, device) for shape in shapes),
-    ]
-    if device == "cpu":
-        rows += [found for count in (16_384, 100_000) for found in fitting_rows(count)]
-    rows += [soft_row(shape, device) for shape in shapes]
-    record(f"core-{device}", rows, arguments.results)
+    for work in arguments.only:
+        torch.manual_seed(0)
+        record(f"core-{work}-{arguments.device}", rows(work, arguments.device), arguments.output)
 
 
 if __name__ == "__main__":

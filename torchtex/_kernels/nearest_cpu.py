@@ -10,7 +10,7 @@ from torchtex._kernels.cpu import inline_jit, jit, run_parallel
 from torchtex._kernels.simd import load, splat, store, where_less
 
 LANES = 16
-BLOCK = 128  # pixels copied at a time, so that their features stay in the first-level cache
+BLOCK = 256  # pixels copied at a time, so that their features stay in the first-level cache
 
 
 def nearest_centre(features: Tensor, centres: Tensor, codes: Tensor) -> Any:

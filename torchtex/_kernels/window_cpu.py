@@ -1,4 +1,4 @@
-"""Window statistics in Numba. Sums slide down and across, so the window's size costs nothing."""
+"""Window statistics in Numba. Sums slide, so time does not grow with the window's area."""
 
 from typing import Any
 
@@ -120,33 +120,35 @@ def _histogram(codes: np.ndarray, window: int, histograms: np.ndarray, start: in
     _, bins, height, width = histograms.shape
     before, after = window // 2, (window - 1) // 2
     row_shares, column_shares = _shares(height, window), _shares(width, window)
-    # How much each bin's count changes from one pixel of the row to the next.
-    steps, counts = np.zeros((bins, width + 1), np.int32), np.empty(width, np.int32)
+    # Each row of counts has room on both sides for the windows that hang over the edge.
+    left, right = min(after, width), min(before, width)
+    span = np.zeros(-(-(left + 1 + right) // LANES) * LANES, np.float32)
+    span[: left + 1 + right] = 1
+    counts, leaving = np.zeros((bins, width + len(span)), np.float32), -span
     for item in range(start, stop):
         image, y = item // height, item % height
         if item == start or y == 0:
-            steps[:] = 0
+            counts[:] = 0
             for row in range(max(y - before, 0), min(y + after, height)):
-                _add_steps(steps, codes[image, row], window, 1)
+                _spread(counts, codes[image, row], span)
         if y + after < height:
-            _add_steps(steps, codes[image, y + after], window, 1)
+            _spread(counts, codes[image, y + after], span)
         for k in range(bins):
-            count, result, share = 0, histograms[image, k, y], row_shares[y]
+            inside, result, share = counts[k, left:], histograms[image, k, y], row_shares[y]
             for x in range(width):
-                count += steps[k, x]
-                counts[x] = count
-            for x in range(width):
-                result[x] = np.float32(counts[x]) * (share * column_shares[x])
+                result[x] = inside[x] * (share * column_shares[x])
         if y - before >= 0:
-            _add_steps(steps, codes[image, y - before], window, -1)
+            _spread(counts, codes[image, y - before], leaving)
 
 
 @jit
-def _add_steps(steps: np.ndarray, row: np.ndarray, window: int, sign: int) -> None:
+def _spread(counts: np.ndarray, row: np.ndarray, span: np.ndarray) -> None:
+    """Add `span` to the counts of each code, over all the windows along the row that hold it."""
     for x in range(len(row)):
-        if 0 <= row[x] < len(steps):
-            steps[row[x], max(x - (window - 1) // 2, 0)] += sign
-            steps[row[x], min(x + window // 2 + 1, len(row))] -= sign
+        if 0 <= row[x] < len(counts):
+            at = row[x] * counts.shape[1] + x
+            for i in range(0, len(span), LANES):
+                store(counts, at + i, load(counts, at + i, LANES) + load(span, i, LANES))
 
 
 @jit
