@@ -183,3 +183,8 @@ def test_fits_under_inference_mode_and_from_a_tiny_image():
         image, mask = coloured_disc()[0], disc()
         detector = fit_boundaries([image, image[:, 18:23, 40:43]], [mask, mask[18:23, 40:43]], steps=3)
     assert best_f(detector(image[None]), mask) > 0.9
+
+
+@pytest.mark.parametrize("side", [90, 97])
+def test_one_texture_has_no_border_along_the_edge(side):
+    assert detect_boundaries(torch.rand(1, 1, side, side)).max() < 0.22

@@ -73,6 +73,7 @@ def test_a_bad_image_is_named_and_the_rest_are_written(folder, capsys):
         ("-o in", "would overwrite an input"),
         ("-o out --overlays in", "would overwrite an input"),
         ("-o out --overlays out", "must lie outside"),
+        ("-o out/maps --overlays out", "must lie outside"),
         ("-o drawn", "torchtex did not write it"),
         ("-o out --recipe gpb", "got 'gpb'"),
     ],

@@ -7,8 +7,8 @@ from itertools import product
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
+from torchtex._kernels.filter import reflect
 from torchtex.boundaries.cues import CueGradient, check_photographs, stretched, unit_lab
 from torchtex.boundaries.recipes import BoundaryRecipe
 from torchtex.boundaries.thinning import suppress_non_maxima
@@ -75,10 +75,6 @@ class BoundaryDetector(nn.Module):
         for tensor in self._learned().values():
             tensor.copy_(tensor.half())
 
-    def padded_lab(self, images: Tensor) -> Tensor:
-        height, width = images.shape[2:]
-        return pad(unit_lab(images), (0, -width % self.cell, 0, -height % self.cell), "replicate")
-
     def _learned(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.state_dict().items() if ".descriptor." not in name}
 
@@ -89,7 +85,9 @@ class BoundaryDetector(nn.Module):
 
     def _detect(self, images: Tensor, thin: bool) -> Tensor:
         height, width = images.shape[2:]
-        strength, normals = self.respond(self.padded_lab(images))
+        strength, normals = self.respond(
+            reflect(unit_lab(images), 0, -width % self.cell, 0, -height % self.cell)
+        )
         if thin:
             strength = suppress_non_maxima(strength, normals)
         return strength[:, :height, :width].clamp_(0, 1) * _varies_nearby(images)

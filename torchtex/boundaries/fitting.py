@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from torchtex._checks import check_integer, check_labels, check_same_device
-from torchtex.boundaries.cues import check_photographs, stretched
+from torchtex.boundaries.cues import check_photographs, stretched, unit_lab
 from torchtex.boundaries.detector import BoundaryDetector
 from torchtex.boundaries.loading import blank_detector, load_boundaries
 from torchtex.boundaries.recipes import BoundaryRecipe, find_recipe
@@ -48,8 +48,8 @@ def fit_boundaries(
         check_same_device(**{"images[0]": images[0], f"images[{index}]": image})
         target = boundary_target(_layers(mask, f"masks[{index}]", image, ignore))
         if (target >= 0).any():
-            labs.append(detector.padded_lab(stretched(image[None])))
-            margins = 0, labs[-1].shape[3] - image.shape[2], 0, labs[-1].shape[2] - image.shape[1]
+            margins = 0, -image.shape[2] % detector.cell, 0, -image.shape[1] % detector.cell
+            labs.append(pad(unit_lab(stretched(image[None])), margins, "replicate"))
             targets.append(pad(target, margins, value=-1))
     if not any((target > 0).any() for target in targets):
         raise ValueError("masks must show a border between two labels, away from unlabelled pixels; got none")

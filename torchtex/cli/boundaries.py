@@ -56,8 +56,10 @@ def _plan(inputs: list[Path], output: Path, overlays: Path | None) -> dict[Path,
     from torchtex.files.folders import plan_outputs
     from torchtex.files.labels import check_replaceable
 
-    if overlays and (overlays.resolve().is_relative_to(output.resolve())):
-        raise ValueError(f"--overlays {overlays} must lie outside {output}, or they would be scored as maps")
+    if overlays:
+        outer, inner = sorted([output.resolve(), overlays.resolve()])
+        if inner.is_relative_to(outer):
+            raise ValueError(f"--overlays {overlays} and --output {output} must lie outside each other")
     plans = [plan_outputs(inputs, folder, ".png") for folder in (output, overlays) if folder]
     planned = {path: [plan[path] for plan in plans] for path in plans[0] if path in plans[-1]}
     for paths in planned.values():
