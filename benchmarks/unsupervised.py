@@ -88,7 +88,7 @@ def speed(data: Path, every: int) -> Jobs:
 
 
 def recipes(data: Path, every: int) -> Jobs:
-    """Fitting and labelling 512²: 16 classes for the supervised recipes, and a chosen count in colour for the rest."""
+    """Fitting and labelling 512²: 16 classes if supervised, or else a chosen count in colour."""
     mosaic, _, samples = MosaicFolder(data / "mosaics")[5]
     colour = sets.unequal_colour(data, count=3)[2][0]
 

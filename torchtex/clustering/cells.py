@@ -1,5 +1,7 @@
 """Texture statistics of square cells, with a weight for each."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
@@ -18,8 +20,14 @@ FAINT = 0.01  # a response this small, in standard deviations of the image, coun
 TRUST = {"energy": 1.0, "textons": 1.0, "roughness": 2.0, "patterns": 3.0, "colour": 0.3}
 
 
-def describe_cells(bands: Tensor, cell: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Bands `(1, C, H, W)` of unit variance to statistics `(D, H / cell, W / cell)` and weights `(D,)`."""
+class Cells(NamedTuple):
+    statistics: Tensor  # (D, h, w)
+    weights: Tensor  # (D,)
+    bands: int  # the last statistics are the means of this many bands
+
+
+def describe_cells(bands: Tensor, cell: int, generator: torch.Generator) -> Cells:
+    """Describe bands `(1, C, H, W)` of unit variance in cells of this side."""
     kinds: dict[str, list[Tensor]] = {kind: [] for kind in TRUST}
     waves = gabor_kernels((0.35, 0.24), 6, 0.8).flatten(0, 2).to(bands.device)
     differences = _differences().to(bands.device)
@@ -37,7 +45,7 @@ def describe_cells(bands: Tensor, cell: int, generator: torch.Generator) -> tupl
     weights = torch.cat(
         [maps.new_full((len(maps),), TRUST[kind] / len(maps)) for kind, maps in groups.items()]
     )
-    return torch.cat(list(groups.values())), weights / weights.sum()
+    return Cells(torch.cat(list(groups.values())), weights / weights.sum(), bands.shape[1])
 
 
 def _differences() -> Tensor:

@@ -23,7 +23,7 @@ def cluster_by_context(image: Tensor, classes: int | None, generator: torch.Gene
     pixels = bands[0, 0].numel()
     cell = 4 if pixels < 160**2 else 8 if pixels < 768**2 else 16
     bands = _padded(bands, cell, cell * (LAG + 1))
-    labels, costs = merge_cells(*describe_cells(bands, cell, generator), classes, generator)
+    labels, costs = merge_cells(describe_cells(bands, cell, generator), classes, generator)
     labels = place_borders(bands, labels, costs, generator) if len(costs) > 1 else enlarged(labels, cell)
     return enlarged(labels, zoom)[:height, :width]
 

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from torchtex.clustering.cells import Cells
 from torchtex.clustering.embedding import blurred, class_costs, class_sums, slow_embedding, telling_embedding
 from torchtex.labelling.expansion import alpha_expansion
 from torchtex.labelling.regions import renumber
@@ -13,14 +14,14 @@ from torchtex.textons.kmeans import kmeans
 
 REGIONS = 32  # to start from
 SMOOTHING = 0.8  # the Potts weight between cells
+CLEAR = 2.0  # a Fisher ratio at which two regions hardly overlap
+STEP, STEP_WEIGHT = 3.0, 0.4  # the ratio from which a difference in colour is a step, and its weight
 DISTINCT = 0.025  # the contrast between two textures, before an allowance for drift across large images
 
 
-def merge_cells(
-    statistics: Tensor, weights: Tensor, classes: int | None, generator: torch.Generator
-) -> tuple[Tensor, Tensor]:
-    """Statistics `(D, h, w)` to labels `(h, w)`, and the cost `(K, h, w)` of each label at each cell."""
-    statistics = statistics - statistics.mean((1, 2), keepdim=True)
+def merge_cells(cells: Cells, classes: int | None, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Labels `(h, w)`, and the cost `(K, h, w)` of each label at each cell."""
+    statistics = cells.statistics - cells.statistics.mean((1, 2), keepdim=True)
     smooth, fewest = blurred(statistics), classes or 1
     slow = slow_embedding(statistics, smooth)
     labels = _oversegment(slow, max(REGIONS, 2 * fewest), generator)
@@ -30,7 +31,7 @@ def merge_cells(
     while _count(labels) > fewest:
         labels = _relabelled(class_costs(slow, labels), labels, fewest)
         wanted = max(3 * _count(labels) // 4, fewest)
-        labels = _merged(labels, moments, weights, len(slow), wanted, limit)
+        labels = _merged(labels, moments, cells, len(slow), wanted, limit)
         if _count(labels) > wanted:
             break
     telling = telling_embedding(statistics, smooth, labels)
@@ -52,18 +53,18 @@ def _relabelled(costs: Tensor, labels: Tensor, fewest: int) -> Tensor:
     return cut if _count(cut) >= fewest else labels
 
 
-def _merged(labels: Tensor, moments: Tensor, weights: Tensor, axes: int, wanted: int, limit: float) -> Tensor:
+def _merged(labels: Tensor, moments: Tensor, cells: Cells, axes: int, wanted: int, limit: float) -> Tensor:
     """Merge until `wanted` regions are left, or every contrast is above `limit`."""
     sums, sizes = class_sums(moments, labels)
-    count = len(sizes)
+    count, depth = len(sizes), len(cells.weights)
     pairs = [(labels[1:] * count + labels[:-1]).flatten(), (labels[:, 1:] * count + labels[:, :-1]).flatten()]
     borders = torch.cat(pairs).bincount(minlength=count**2).view(count, count).to(sums)
     owners = torch.arange(count, device=labels.device)
     for left in range(count, wanted, -1):
         members = (owners == torch.arange(left, device=labels.device)[:, None]).to(sums)
         areas, shared = members @ sizes, members @ (borders + borders.T) @ members.T
-        means = (members @ sums / areas[:, None]).split([len(weights), len(weights), axes, axes**2], 1)
-        contrasts = _fisher_ratios(*means[:2]) @ weights * _prominence(*means[2:], areas, shared)
+        means = (members @ sums / areas[:, None]).split([depth, depth, axes, axes**2], 1)
+        contrasts = _differences(*means[:2], cells) * _prominence(*means[2:], areas, shared)
         least, pair = contrasts.fill_diagonal_(math.inf).flatten().min(0)
         if least > limit:
             break
@@ -71,11 +72,16 @@ def _merged(labels: Tensor, moments: Tensor, weights: Tensor, axes: int, wanted:
     return owners[labels]
 
 
-def _fisher_ratios(means: Tensor, squares: Tensor) -> Tensor:
-    """`(K, K, D)`: how well each statistic parts each pair of regions. No single one may decide."""
+def _differences(means: Tensor, squares: Tensor, cells: Cells) -> Tensor:
+    """`(K, K)`: Fisher's ratio for each pair of regions, averaged over the statistics.
+
+    No single one may decide, except a clear step in colour: it is all that parts two smooth regions.
+    """
     variances = (squares - means.square()).clamp(min=0)
     variances += 0.1 * variances.mean(0) + 1e-4
-    return ((means[:, None] - means).square_() / (variances[:, None] + variances)).clamp_(max=2)
+    ratios = (means[:, None] - means).square_() / (variances[:, None] + variances)
+    step = (ratios[..., -cells.bands :].amax(2) / STEP).clamp_(min=1).log_()
+    return ratios.clamp_(max=CLEAR) @ cells.weights + STEP_WEIGHT * step
 
 
 def _prominence(centres: Tensor, products: Tensor, areas: Tensor, borders: Tensor) -> Tensor:

@@ -37,6 +37,8 @@ def earth_movers_distance(
     for name, values in ("histograms", histograms), ("models", models), ("ground", ground):
         if holds_values(values) and (values < 0).any():
             raise ValueError(f"{name} must not be negative, got {values.min():g}")
+        if name != "ground" and holds_values(values) and (values.sum(1) == 0).any():
+            raise ValueError(f"{name} must not hold an empty histogram, got one that sums to 0")
 
     histograms = at_least_single(histograms)
     real = histograms.dtype if blur >= _LEAST_SINGLE_BLUR else torch.float64

@@ -1,0 +1,68 @@
+"""Redraw the tables and plots of the docs from the saved results of `unsupervised` and `comparisons`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from benchmarks.suites import saved_rows
+
+DOCS = Path(__file__).parent.parent / "docs"
+MARKED = re.compile(r"(<!-- results: (\S+) -->\n)(?:\|.*\n)*")
+DIGITS = {"LCE": 3, "covering": 3, "seconds": 2, "count given": 2, "count chosen": 2, "k-means peer": 2}
+GROUPS = ("whole", "homogeneous", "border")
+
+
+def table(name: str) -> str:
+    rows = saved_rows(name)
+    columns = [column for column in rows[0] if column != "every"]
+    lines = [["", *columns[1:]], ["---"] + ["---:"] * (len(columns) - 1)]
+    lines += [[_cell(row[column], column) for column in columns] for row in rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _cell(value: Any, column: str) -> str:
+    return (
+        f"{value:.{DIGITS.get(column, 1)}f}"
+        if isinstance(value, float)
+        else ""
+        if value is None
+        else str(value)
+    )
+
+
+def plot() -> Figure:
+    figure = Figure(figsize=(11, 7.5), layout="constrained")
+    axes = figure.subplot_mosaic([["mosaics", "mosaics"], ["windows", "photographs"]])
+    rows = [row for row in saved_rows("comparisons-mosaics") if " " not in row["name"]]
+    for offset, group in enumerate(GROUPS, -1):
+        places = [index + 0.28 * offset for index in range(len(rows))]
+        axes["mosaics"].bar(places, [row[group] for row in rows], 0.28, label=group)
+    axes["mosaics"].set_xticks(range(len(rows)), [row["name"].split("-")[-1] for row in rows], fontsize=8)
+    axes["mosaics"].set(title="Supervised recipes on mosaics", ylabel="accuracy (%)", ylim=(0, 112))
+    axes["mosaics"].legend(ncols=3, loc="upper left", frameon=False)
+
+    for code, style in ("L1", "-"), ("L21", "--"):
+        rows = [row for row in saved_rows("comparisons-windows") if row["name"].startswith(f"{code},")]
+        sizes = [int(row["name"].split()[1]) for row in rows]
+        for index, group in enumerate(GROUPS):
+            axes["windows"].plot(
+                sizes, [row[group] for row in rows], f"C{index}{style}", label=f"{code}, {group}"
+            )
+    axes["windows"].set(title="Window size", xlabel="window (pixels)", ylabel="accuracy (%)")
+    axes["windows"].legend(ncols=2, fontsize=8, frameon=False)
+
+    rows = saved_rows("comparisons-photographs")[::-1]
+    names = [row["name"].removeprefix("haddad-natural-") for row in rows]
+    axes["photographs"].barh(names, [row["LCE"] for row in rows], color="C7")
+    axes["photographs"].set(title="Unsupervised recipes on photographs", xlabel="LCE (lower is better)")
+    axes["photographs"].tick_params(axis="y", labelsize=7)
+    return figure
+
+
+if __name__ == "__main__":
+    for page in DOCS / "unsupervised.md", DOCS / "comparisons.md":
+        text = MARKED.sub(lambda match: match[1] + table(match[2]), page.read_text(encoding="utf-8"))
+        page.write_text(text, encoding="utf-8")
+    plot().savefig(DOCS / "comparisons.png", dpi=90)

@@ -1,0 +1,133 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+import torchtex
+from torchtex import RECIPES, Recipe
+from torchtex.metrics import accuracy, matched_accuracy
+
+SUPERVISED = [f"haddad-brodatz-L{code}" for code in range(1, 30)]
+NATURAL = [f"haddad-natural-L{code}" for code in range(1, 17)]
+CHANG = [f"chang-{name}" for name in ("glcm-fcm", "glcm-spmg", "laws-fcm", "laws-spmg", "gabor-clst")]
+TRUTH = (torch.arange(128) // 64).expand(64, 128)
+
+
+def textures(seed):
+    """Dark stripes and bright noise, which every descriptor tells apart."""
+    noise = torch.rand(2, 1, 64, 64, generator=torch.Generator().manual_seed(seed))
+    return [0.3 + 0.2 * (torch.arange(64) * 0.7).sin() + 0.02 * noise[0], 0.5 + 0.5 * noise[1]]
+
+
+def mosaic(seed=1):
+    return torch.cat(textures(seed), 2)[None]
+
+
+def quick(name, **changes):
+    return replace(RECIPES[name], **{"textons": 8, "window": 13, "components": 2, **changes})
+
+
+def test_the_table_has_every_algorithm_once():
+    assert list(RECIPES) == ["default", "photographs", *SUPERVISED, *NATURAL, *CHANG]
+    assert len({repr(recipe) for recipe in RECIPES.values()}) == len(RECIPES)
+
+
+def test_the_columns_of_figure_7_1():
+    def codes(chosen):
+        return [code for code, name in enumerate(SUPERVISED, 1) if chosen(RECIPES[name])]
+
+    assert codes(lambda recipe: recipe.histograms == "several") == [2, 7, 12, 16, 18, 20, 22]
+    assert codes(lambda recipe: recipe.label == "expansion") == [4, 5, 9, 10, 13, 14, 23, 24]
+    assert codes(lambda recipe: recipe.refine == ("edges",)) == [5, 10, 14, 24]
+    assert codes(lambda recipe: recipe.score == "mixture") == [25, 26, 27, 28]
+
+
+@pytest.mark.parametrize("name", SUPERVISED)
+def test_supervised_recipes(device, name):
+    model = torchtex.fit_samples([sample.to(device) for sample in textures(0)], recipe=quick(name))
+    labels = model(mosaic().to(device))
+    assert labels.device.type == device.type
+    assert accuracy(labels[0].cpu(), TRUTH) > 0.85
+
+
+@pytest.mark.parametrize("name", NATURAL + CHANG)
+def test_unsupervised_recipes(device, name):
+    labels = torchtex.cluster(mosaic().expand(1, 3, -1, -1).to(device), 2, recipe=quick(name))
+    assert labels.device.type == device.type
+    assert matched_accuracy(labels[0].cpu(), TRUTH) > 0.85
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe("laws", "histogram", "expansion", 17, 8, metric="emd", histograms="border"),
+        Recipe("lbp", "histogram", "nearest", 17, metric="emd"),
+        Recipe("lbp", "histogram", "nearest", 13, 8, pca=5, refine="edges"),
+        Recipe("laws", "mixture", "expansion", 9, pca=3, components=1, refine=["colours"]),
+    ],
+)
+def test_composed_recipes_fit_save_and_cluster(device, recipe, tmp_path):
+    image = mosaic().to(device)
+    model = torchtex.fit_samples([sample.to(device) for sample in textures(0)], recipe=recipe)
+    model.save(tmp_path / "model.safetensors")
+    loaded = torchtex.load(tmp_path / "model.safetensors").to(device)
+    assert loaded.recipe == recipe
+    assert torch.equal(loaded(image), model(image))
+    assert accuracy(model(image)[0].cpu(), TRUTH) > 0.85
+    assert matched_accuracy(torchtex.cluster(image, 2, recipe=recipe)[0].cpu(), TRUTH) > 0.85
+
+
+def test_expansion_removes_what_k_means_scatters():
+    def pieces(label):
+        labels = torchtex.cluster(mosaic(), 2, recipe=Recipe("lbp", "histogram", label, window=3))[0]
+        return int(torchtex.connected_regions(labels, smallest=0).max()) + 1
+
+    assert pieces("expansion") < pieces("nearest") / 3
+
+
+@pytest.mark.parametrize("name", ["haddad-natural-L2", "haddad-natural-L7"])
+def test_a_universal_dictionary_is_used_and_left_alone(device, name):
+    recipe, image = quick(name), mosaic().to(device)
+    dictionary = torchtex.fit_dictionary((sample.to(device) for sample in textures(0)), recipe=recipe)
+    centres = dictionary.centres.clone()
+    labels = torchtex.cluster(image, 2, recipe=recipe, dictionary=dictionary)
+    assert matched_accuracy(labels[0].cpu(), TRUTH) > 0.85
+    assert torch.equal(dictionary.centres, centres)
+    blind = torchtex.fit_dictionary([image[0]], recipe=replace(recipe, textons=1))
+    assert not torchtex.cluster(image, 2, recipe=recipe, dictionary=blind).any()
+
+
+def test_tuning_picks_the_variant_that_finds_the_regions():
+    good = RECIPES["chang-laws-spmg"]
+    variants = [replace(good, threshold=100), good, replace(good, threshold=0.01)]
+    assert torchtex.tune_recipe(variants, mosaic(), [TRUTH]) is good
+    with pytest.raises(ValueError, match="as many, and not empty, got 1 and 0"):
+        torchtex.tune_recipe(good, mosaic(), [])
+
+
+def test_the_variants_are_the_grid_of_table_1():
+    variants = torchtex.recipe_variants("chang-laws-fcm")
+    grid = [(variant.descriptor["size"], variant.descriptor["window"]) for variant in variants]
+    assert grid == [(size, window) for size in (3, 5, 7) for window in (8, 16, 32)]
+    assert torchtex.tune_recipe("chang-laws-fcm", mosaic(), [TRUTH], count_given=True) in variants
+    assert len(torchtex.recipe_variants("chang-glcm-spmg")) == 27
+    assert torchtex.recipe_variants("chang-gabor-clst") == [RECIPES["chang-gabor-clst"]]
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Recipe(label="fuzzy"), "with label 'fuzzy', score must be one of 'distance', got 'context'"),
+        (
+            lambda: Recipe(score="mixture", refine="edges"),
+            "with refine 'edges', score must be one of 'histogram'",
+        ),
+        (lambda: Recipe(refine=["blur"]), "each stage of refine .* got 'blur'"),
+        (lambda: torchtex.fit_samples(textures(0), recipe="chang-glcm-fcm"), "for cluster alone"),
+        (lambda: torchtex.fit_samples(textures(0), recipe="haddad-natural-L6"), "for cluster alone"),
+        (lambda: torchtex.cluster(mosaic(), recipe=Recipe("mr8", "mixture", pca=9)), "8 values, got 9"),
+    ],
+)
+def test_parts_that_do_not_go_together(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
