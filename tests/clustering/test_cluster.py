@@ -55,7 +55,7 @@ def test_colour_alone_parts_regions():
 def test_brightness_alone_parts_smooth_regions(noise, classes):
     truth = make_layout("irregular", 5, 320)
     image = truth / 3 + noise * torch.randn(1, 1, 320, 320)
-    assert matched_accuracy(cluster(image, classes)[0], truth) > 0.85
+    assert matched_accuracy(cluster(image, classes)[0], truth) > 0.95
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(255, 0), (65535, 100), (1e-20, 0), (1e20, 0), (2, -1)])

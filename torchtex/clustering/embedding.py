@@ -10,6 +10,7 @@ from torchtex.features.filtering import gaussian_blur
 SLOW_AXES = 10
 BLUR, LAG = 0.9, 3  # in cells
 SHRINKAGE = 0.4
+STEADY, STEADY_GAIN = 0.1, 20.0  # the usual step in a smooth image's colour, and that colour's weight
 SURPRISE = 3.0  # the most that a cell can cost
 
 
@@ -24,6 +25,16 @@ def slow_embedding(statistics: Tensor, smooth: Tensor) -> Tensor:
     signal = smooth.flatten(1)
     axes = torch.linalg.eigh(whitening @ (signal @ signal.T).double() @ whitening.T).eigenvectors
     return torch.tensordot((axes[:, -SLOW_AXES:].T @ whitening).float(), statistics, 1)
+
+
+def steady_colours(colours: Tensor) -> Tensor:
+    """Further axes for an image of smooth regions, and none for any other.
+
+    There, borders are all that varies nearby, so slow features would take colour for noise.
+    """
+    steps = [colours[:, LAG:] - colours[:, :-LAG], colours[:, :, LAG:] - colours[:, :, :-LAG]]
+    usual = torch.cat([step.flatten(1) for step in steps], 1).norm(dim=0).median()
+    return STEADY_GAIN * colours if usual < STEADY else colours[:0]
 
 
 def telling_embedding(statistics: Tensor, smooth: Tensor, labels: Tensor) -> Tensor:

@@ -6,7 +6,14 @@ import torch
 from torch import Tensor
 
 from torchtex.clustering.cells import Cells
-from torchtex.clustering.embedding import blurred, class_costs, class_sums, slow_embedding, telling_embedding
+from torchtex.clustering.embedding import (
+    blurred,
+    class_costs,
+    class_sums,
+    slow_embedding,
+    steady_colours,
+    telling_embedding,
+)
 from torchtex.labelling.expansion import alpha_expansion
 from torchtex.labelling.regions import renumber
 from torchtex.textons.assignment import assign_textons
@@ -23,7 +30,7 @@ def merge_cells(cells: Cells, classes: int | None, generator: torch.Generator) -
     """Labels `(h, w)`, and the cost `(K, h, w)` of each label at each cell."""
     statistics = cells.statistics - cells.statistics.mean((1, 2), keepdim=True)
     smooth, fewest = blurred(statistics), classes or 1
-    slow = slow_embedding(statistics, smooth)
+    slow = torch.cat([slow_embedding(statistics, smooth), steady_colours(statistics[-cells.bands :])])
     labels = _oversegment(slow, max(REGIONS, 2 * fewest), generator)
     limit = DISTINCT * labels.numel() ** 0.1 if classes is None else math.inf
     moments = torch.cat([statistics, statistics.square(), slow, (slow[:, None] * slow).flatten(0, 1)])
@@ -63,8 +70,9 @@ def _merged(labels: Tensor, moments: Tensor, cells: Cells, axes: int, wanted: in
     for left in range(count, wanted, -1):
         members = (owners == torch.arange(left, device=labels.device)[:, None]).to(sums)
         areas, shared = members @ sizes, members @ (borders + borders.T) @ members.T
-        means = (members @ sums / areas[:, None]).split([depth, depth, axes, axes**2], 1)
-        contrasts = _differences(*means[:2], cells) * _prominence(*means[2:], areas, shared)
+        averages = members @ sums / areas[:, None]
+        means, squares, centres, products = averages.split([depth, depth, axes, axes**2], 1)
+        contrasts = _differences(means, squares, cells) * _prominence(centres, products, areas, shared)
         least, pair = contrasts.fill_diagonal_(math.inf).flatten().min(0)
         if least > limit:
             break
