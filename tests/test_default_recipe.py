@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import torchtex
-from tests.scenes import disc, grain, mosaic, right
+from tests.scenes import disc, grain, mosaic, photographs, right
 
 
 def test_mosaic_from_samples(device):
@@ -90,3 +90,31 @@ def test_labels_in_one_corner_of_a_large_image():
     truth = torch.zeros_like(mask)
     truth[-96:, -96:] = mask[-96:, -96:] = disc()
     assert right(torchtex.fit([grain(truth)], [mask]), grain(disc()), disc()) > 0.93
+
+
+def test_one_band_of_forty_holds_the_class():
+    mixing = torch.randn(40, 10)
+
+    def scene(mask):
+        image = torch.einsum("cf,fhw->chw", mixing, torch.randn(10, *mask.shape))
+        image[7] += 0.5 * mask
+        return image + 0.1 * torch.randn_like(image)
+
+    assert right(torchtex.fit([scene(disc(64, 64))], [disc(64, 64)]), scene(1 - disc()), 1 - disc()) > 0.95
+
+
+def test_samples_that_differ_in_contrast_alone():
+    truth = torchtex.datasets.make_layout("sectors", 3, 192)
+    model = torchtex.fit_samples([1.4**label * torch.randn(1, 128, 128) for label in range(3)])
+    assert right(model, 1.4**truth * torch.randn(1, 192, 192), truth) > 0.95
+
+
+def test_the_last_samples_of_a_long_list_count():
+    brick, grass, gravel = photographs()
+
+    def crops(photograph):
+        return list(photograph[:, :288, :288].unfold(1, 48, 48).unfold(2, 48, 48).flatten(1, 2).unbind(1))
+
+    model = torchtex.fit_samples([crops(brick) + crops(grass)[:12], gravel[:, :256, :256]])
+    truth = disc(192, 192)
+    assert right(model, grass[:, -192:, -192:].where(truth == 0, gravel[:, -192:, -192:]), truth) > 0.88

@@ -132,6 +132,20 @@ def test_constant_tiny_and_one_class_images(recipe, size):
     assert same.costs(torch.stack([flat, noisy])).isfinite().all()
 
 
+@each_score
+def test_the_default_type_does_not_matter(recipe, tmp_path):
+    torch.manual_seed(0)
+    image = grain(disc())
+    expected = fitted(recipe)(image[None])
+    torch.set_default_dtype(torch.float64)
+    try:
+        torchtex.fit([image.double()], [disc()], recipe=recipe).save(tmp_path / "model")
+        assert torch.equal(torchtex.load(tmp_path / "model")(image[None].double()), expected)
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def test_missing_pixels_come_out_unlabelled():
     image = grain(disc())
     image[0, 40:44, 40:44], image[0, 0, 0] = torch.nan, torch.inf

@@ -61,7 +61,7 @@ from .features.ring_wedge import sorted_ring_wedge as sorted_ring_wedge
 from .features.scale import LindebergScale as LindebergScale
 from .features.scale import lindeberg_scale as lindeberg_scale
 from .files.images import read_image as read_image
-from .files.images import read_mask as read_mask
+from .files.masks import read_mask as read_mask
 from .fitting import fit as fit
 from .fitting import fit_samples as fit_samples
 from .histograms.classes import border_histograms as border_histograms

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_images, check_integer, check_labels, check_same_device
+from torchtex._precision import single_precision
 from torchtex.costs.examples import Example, class_counts, labelled_crops
 from torchtex.recipes import Recipe, find_recipe
 from torchtex.segmenter import MOST_CLASSES, Segmenter, is_grey_as_colour
@@ -79,6 +80,7 @@ def _named(images: Iterable[Tensor], name: str) -> dict[str, Tensor]:
     return named
 
 
+@single_precision()
 def _fit(
     named: dict[str, Tensor], masks: list[Tensor], values: Tensor, recipe: Recipe, seed: int, *, samples: bool
 ) -> Segmenter:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from torchtex._checks import check_images, check_integer, check_same_device
+from torchtex._precision import single_precision
 from torchtex.costs.context.scorer import ContextScorer
 from torchtex.costs.histogram import HistogramScorer
 from torchtex.costs.mixture import MixtureScorer
@@ -107,6 +108,7 @@ class Segmenter(nn.Module):
         return super()._apply(move, recurse)
 
 
+@single_precision()
 def load(path: str | os.PathLike[str]) -> Segmenter:
     """Open a saved model, on the CPU. No code in the file is run."""
     header, tensors = read_model(path)

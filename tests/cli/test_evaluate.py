@@ -1,5 +1,6 @@
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -147,17 +148,18 @@ class TestEveryKind:
         assert str(Path(name)) in error(kind)
 
     def test_sizes_that_differ_name_both_files(self, kind, label_maps, error):
-        save("results/b.png", halves(5).T)
-        assert f"{Path('results/b.png')} is 40 x 30 (rows x columns) but {Path('truth/b.png')}" in error(kind)
+        save("results/a.png", halves(5).T)
+        assert f"{Path('results/a.png')} is 40 x 30 (rows x columns) but {Path('truth/a.png')}" in error(kind)
 
     def test_threads_and_the_cache_change_no_score(self, kind, label_maps, scores, monkeypatch):
-        expected = scores(kind, "--jobs", "1", "--per-image")
-        assert scores(kind, "--jobs", "3", "--per-image", "--cache", "cache") == expected
+        scores = partial(scores, kind, *["--labels"] * (kind == "boundaries"))
+        expected = scores("--jobs", "1", "--per-image")
+        assert scores("--jobs", "3", "--per-image", "--cache", "cache") == expected
         monkeypatch.delattr(scorers.SCORERS[kind], "__call__")
-        assert scores(kind, "--per-image", "--cache", "cache") == expected
+        assert scores("--per-image", "--cache", "cache") == expected
 
     def test_a_plot_is_saved(self, kind, label_maps, scores):
-        scores(kind, "--plot", "plot.svg")
+        scores(kind, "--plot", "plot.svg", *["--labels"] * (kind == "boundaries"))
         assert "<svg" in Path("plot.svg").read_text(encoding="utf-8")
 
 
@@ -187,8 +189,8 @@ def test_a_file_that_changes_while_it_is_scored_is_not_cached(label_maps, monkey
         save("results/a.png", halves(10))
         return read(path)
 
-    read = scorers.read_mask
-    monkeypatch.setattr(scorers, "read_mask", overwrite_and_read)
+    read = scorers.read_masks
+    monkeypatch.setattr(scorers, "read_masks", overwrite_and_read)
     evaluate("labels", "results/a.png", "truth/a.png", cache="cache")
     assert not os.path.exists("cache")
 
@@ -197,7 +199,8 @@ def test_a_file_that_changes_while_it_is_scored_is_not_cached(label_maps, monkey
     ("kind", "name", "content", "message"),
     [
         ("labels", "a.jpg", halves(20), "JPEG"),
-        ("labels", "a.png", np.dstack([halves(20)] * 3), "as RGB"),
+        ("labels", "a.png", np.dstack([halves(20), halves(9), halves(9)]), "holds colours"),
+        ("boundaries", "a.png", halves(20), "--labels"),
         ("boundaries", "a.png", np.dstack([halves(20), halves(9), halves(9)]), "--labels"),
         ("boundaries", "a.tif", line(9).astype(np.float32), "got 0 to 255"),
         ("boundaries", "a.mat", {"E": line(9)}, "no variable called ucm2 or segs"),

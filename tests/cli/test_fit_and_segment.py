@@ -90,9 +90,9 @@ FIT = f"fit --images images --masks masks {QUICK} -o"
         (lambda: save("masks/a.png", disc(9, 8)), f"{FIT} model", r"a\.png is 9 x 8 .*a\.tif is 96 x 96"),
         (lambda: save("images/b.png", disc()), f"{FIT} model", r"masks has no file to match .*b\.png"),
         (lambda: Path("images/a.tif").write_text("x"), f"{FIT} model", r"cannot read .*a\.tif"),
-        (jpeg_mask, f"{FIT} model", r"a\.jpg looks lossy"),
-        (soft_mask, f"{FIT} model", r"a\.png looks lossy or anti-aliased"),
-        (None, f"{FIT} masks/a.png", r"a\.png exists and is not a torchtex model"),
+        (jpeg_mask, f"{FIT} model", r"a\.jpg is a JPEG"),
+        (soft_mask, f"{FIT} model", r"a\.png looks anti-aliased"),
+        (None, f"{FIT} masks/a.png", r"a\.png exists and torchtex did not write it"),
         (None, f"{FIT} model --device tpu", "--device must be one of .* got tpu"),
         (None, "fit --images images -o model", "--images images needs --masks"),
         (None, "fit --samples nowhere -o model", "nowhere is not a folder"),
@@ -136,3 +136,46 @@ def test_help_loads_no_heavy_library():
     )
     assert "segment" in result.stdout
     assert not re.search(r"\| +(torch|numpy)$", result.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("features images --descriptor lbp -o kept", "kept/a.tif"),
+        ("features images --descriptor lbp --format npy -o kept", "kept/a.npy"),
+        *(
+            (f"evaluate labels masks masks --plot kept/a.{kind}", f"kept/a.{kind}")
+            for kind in ("png", "pdf", "svg")
+        ),
+    ],
+)
+def test_every_command_replaces_only_its_own_files(command, output, capsys):
+    assert run(command) == run(command) == 0
+    Path(output).write_text("somebody's work")
+    assert run(command) == 1
+    assert "torchtex did not write it" in capsys.readouterr().err
+    assert Path(output).read_text() == "somebody's work"
+
+
+def test_glcm_of_twelve_bits_uses_all_its_levels():
+    Path("deep").mkdir()
+    Image.fromarray(np.asarray(Image.open("images/a.tif")).astype(np.uint16) * 16).save("deep/a.tif")
+    assert (
+        run("features images --descriptor glcm -o eight")
+        == run("features deep --descriptor glcm -o twelve")
+        == 0
+    )
+    assert torch.equal(torchtex.read_image("twelve/a.tif"), torchtex.read_image("eight/a.tif"))
+
+
+@pytest.mark.parametrize("kind", ["labels", "regions", "boundaries --labels"])
+@pytest.mark.parametrize("ignore", ["255", "#FFFFFF"])
+def test_scores_do_not_depend_on_how_a_grey_truth_was_saved(kind, ignore, capsys):
+    truth = 85 * disc()
+    truth[:30] = 255
+    save("grey/a.png", truth)
+    save("rgb/a.png", truth[..., None].expand(-1, -1, 3))
+    assert run(f"evaluate {kind} masks grey --ignore 255") == 0
+    expected = capsys.readouterr().out
+    assert run(f"evaluate {kind} masks rgb --ignore {ignore}") == 0
+    assert capsys.readouterr().out == expected

@@ -133,3 +133,25 @@ def test_outputs_mirror_the_folders_and_never_collide(tmp_path):
     ]
     with pytest.raises(ValueError, match="would overwrite an input"):
         plan_outputs([tmp_path / "out"], tmp_path / "out", ".png")
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_wide_integers_keep_their_small_values(tmp_path, dtype):
+    tifffile.imwrite(tmp_path / "a.tif", GREY[..., 0].astype(dtype))
+    assert_close(
+        read_image(tmp_path / "a.tif")[0] * float(np.iinfo(dtype).max), torch.from_numpy(GREY[..., 0]).float()
+    )
+
+
+def test_no_data_is_nan(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.int16([[-9999, 5]]), extratags=[(42113, "s", 0, "-9999", True)])
+    tifffile.imwrite(tmp_path / "b.tif", np.float32([[-3.4e38, 5]]))
+    for name in "a.tif", "b.tif":
+        assert read_image(tmp_path / name).isnan().tolist() == [[[True, False]]]
+
+
+def test_appended_pages_are_a_stack(tmp_path):
+    for _ in range(2):
+        tifffile.imwrite(tmp_path / "a.tif", GREY[..., 0], append=True)
+    with pytest.raises(ValueError, match="it is a stack of 2 pages"):
+        read_image(tmp_path / "a.tif")

@@ -19,7 +19,8 @@ def run(arguments: argparse.Namespace) -> None:
     import torch
 
     from torchtex.datasets.maker import make_mosaic
-    from torchtex.files.labels import check_replaceable, write_png
+    from torchtex.files.atomic import check_replaceable
+    from torchtex.files.labels import write_png
     from torchtex.fitting import fit_samples
     from torchtex.metrics.labels import accuracy
     from torchtex.plots.segmentation import plot_segmentation, rendered

@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from torchtex.cli.options import mask_value
+from torchtex.files.atomic import MARK, check_replaceable, write_atomically
+
 PLOT_SUFFIXES = (".pdf", ".png", ".svg")
 KINDS = {
     "labels": "Accuracy, IoU and the confusion matrix of class labels.",
@@ -25,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add("results", type=Path, metavar="RESULTS", help="a folder of results, or one file")
         add("truth", type=Path, metavar="TRUTH", help="a folder of truths with the same stems, or one file")
         add("--thresholds", type=int, metavar="N", help="cut strengths and ucm2 at k / (N + 1) (default: 99)")
-        add("--ignore", type=_integer, metavar="VALUE", help="leave out the pixels with this truth")
+        add("--ignore", type=mask_value, metavar="VALUE", help="leave out the pixels with this truth")
         if kind == "labels":
             add("--window", type=int, metavar="N", help="side of a pixel's neighbourhood (default: 25)")
         elif kind == "regions":
@@ -61,24 +64,16 @@ def run(arguments: argparse.Namespace) -> None:
         _save_plot(plot, arguments.kind, evaluation.total)
 
 
-def _integer(text: str) -> int:
-    """Decimal, or a colour as 0xRRGGBB."""
-    try:
-        return int(text, 16 if text.lower().startswith("0x") else 10)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"must be an integer, got {text!r}") from None
-
-
 def _check_plot(plot: Path, *inputs: Path) -> None:
     if plot.suffix.lower() not in PLOT_SUFFIXES:
         raise ValueError(f"--plot must end in one of {', '.join(PLOT_SUFFIXES)}, got {plot}")
     for given in inputs:
         if plot.suffix.lower() == ".png" and plot.resolve().is_relative_to(given.resolve()):
             raise ValueError(f"--plot {plot} would replace or join the images in {given}; put it elsewhere")
+    check_replaceable(plot)
 
 
 def _save_plot(path: Path, kind: str, counts: Any) -> None:
-    from torchtex.files.atomic import write_atomically
     from torchtex.plots.scores import plot_confusion, plot_hoover, plot_precision_recall
 
     if kind == "labels":
@@ -86,5 +81,5 @@ def _save_plot(path: Path, kind: str, counts: Any) -> None:
     else:
         figure = plot_hoover(counts) if kind == "regions" else plot_precision_recall(counts)
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=path.suffix[1:].lower(), dpi=150)
+    figure.savefig(buffer, format=path.suffix[1:].lower(), dpi=150, metadata={"Creator": MARK})
     write_atomically(path, buffer.getvalue())

@@ -5,11 +5,13 @@ import io
 import json
 import sys
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchtex.cli import report
 from torchtex.cli.options import add_device, chosen_device
+from torchtex.files.atomic import MARK, check_replaceable, write_atomically
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
 PCA_SAMPLES = 100_000
+TWELVE_BITS = 1 / 16  # of a 16-bit file's range
 # Spelt out so that --help need not import PyTorch; a test holds it to the registry.
 NAMES = (
     "ring-wedge, sorted-ring-wedge, gabor, even-gabor, mr8, berkeley, laws, lbp, glcm, patches, cielab, "
@@ -49,11 +52,14 @@ def run(arguments: argparse.Namespace) -> int:
     import numpy as np
 
     from torchtex.features.registry import make_descriptor
-    from torchtex.files.atomic import write_atomically
 
     device = chosen_device(arguments)
-    descriptor = make_descriptor({**dict(arguments.settings), "name": arguments.descriptor}).to(device)
-    bins, plan = getattr(descriptor, "bins", None), _plan(arguments)
+    settings, plan = dict(arguments.settings), _plan(arguments)
+    if arguments.descriptor == "glcm" and "value_range" not in settings and _all_twelve_bits(plan):
+        settings["value_range"] = 0, TWELVE_BITS
+        print(f"no value is above 12 bits of 16, so the levels divide 0 to {TWELVE_BITS}")
+    descriptor = make_descriptor({**settings, "name": arguments.descriptor}).to(device)
+    bins = getattr(descriptor, "bins", None)
     if arguments.components is not None:
         if bins is not None:
             raise ValueError(f"--components needs vectors, but {arguments.descriptor} gives codes")
@@ -88,7 +94,22 @@ def _plan(arguments: argparse.Namespace) -> dict[Path, Path]:
     if tiffs and not arguments.format:
         as_tiff = plan_outputs(arguments.inputs, arguments.output, ".tif")
         plan.update((path, as_tiff[path]) for path in tiffs)
+    for output in plan.values():
+        check_replaceable(output)
     return plan
+
+
+def _all_twelve_bits(paths: Collection[Path]) -> bool:
+    from torchtex.files.pixels import decode
+
+    found = False
+    for path in paths:
+        with suppress(ValueError, OSError):  # reported when the images are described
+            pixels = decode(path).pixels
+            if pixels.dtype.name != "uint16" or pixels.max() >= 4096:
+                return False
+            found = True
+    return found
 
 
 def _describe(
@@ -144,7 +165,8 @@ def _encode(features: "np.ndarray", suffix: str) -> bytes:
     buffer = io.BytesIO()
     if suffix == ".npy":
         np.save(buffer, features)
+        buffer.write(MARK.encode())  # the format has no place for it, but readers stop at the array's end
     else:  # as the bands of one page, which `read_image` and GIS programs take
         bands = "separate" if features.ndim == 3 and len(features) > 1 else None
-        tifffile.imwrite(buffer, features, photometric="minisblack", planarconfig=bands)
+        tifffile.imwrite(buffer, features, photometric="minisblack", planarconfig=bands, software=MARK)
     return buffer.getvalue()

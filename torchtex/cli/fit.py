@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from torchtex.cli.options import add_device, chosen_device
+from torchtex.cli.options import add_device, chosen_device, mask_value
 from torchtex.cli.recipes import add_recipe_options, chosen_recipe
 
 
@@ -26,18 +26,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
 
 
-def mask_value(text: str) -> int:
-    return int(text.removeprefix("#"), 16) if text.lower().startswith(("#", "0x")) else int(text)
-
-
 def run(arguments: argparse.Namespace) -> None:
     if arguments.images and not arguments.masks:
         raise ValueError(f"--images {arguments.images} needs --masks")
     if arguments.samples and (arguments.masks or arguments.ignore is not None):
         raise ValueError("--masks and --ignore go with --images, not with --samples")
 
-    from torchtex.files.models import check_replaceable
-    from torchtex.files.training import GREY, read_labelled, read_samples
+    from torchtex.files.atomic import check_replaceable
+    from torchtex.files.masks import as_label
+    from torchtex.files.training import read_labelled, read_samples
     from torchtex.fitting import fit, fit_samples, with_same_channels
 
     recipe, device, seed = chosen_recipe(arguments), chosen_device(arguments), arguments.seed
@@ -51,9 +48,10 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         images, masks, colour = read_labelled(arguments.images, arguments.masks)
         with_same_channels({str(path): image for path, image in images.items()})
-        ignore = arguments.ignore
-        if ignore and not colour and ignore % GREY == 0:  # a grey named as a colour
-            ignore //= GREY
+        ignore = as_label(arguments.ignore, colour)
+        for value in {int(end) for mask in masks for end in mask.aminmax()} - {ignore, -1}:
+            if not 0 <= value <= 0xFFFFFF:
+                raise ValueError(f"the masks hold {value}, which no label map can; leave it out by --ignore")
         model = fit(
             [image.to(device) for image in images.values()], masks, recipe=recipe, ignore=ignore, seed=seed
         )

@@ -20,3 +20,11 @@ def chosen_device(arguments: argparse.Namespace) -> "torch.device":
     if name not in available:
         raise ValueError(f"--device must be one of {', '.join(available)} on this machine, got {name}")
     return torch.device(name)
+
+
+def mask_value(text: str) -> int:
+    """A label in decimal, or a colour as 0xRRGGBB or #RRGGBB."""
+    try:
+        return int(text.removeprefix("#"), 16 if text.lower().startswith(("#", "0x")) else 10)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be an integer or a colour, got {text!r}") from None

@@ -38,9 +38,10 @@ def class_count(text: str) -> int | str:
 def run(arguments: argparse.Namespace) -> int:
     from tqdm import tqdm
 
+    from torchtex.files.atomic import check_replaceable
     from torchtex.files.folders import plan_outputs
     from torchtex.files.images import read_image
-    from torchtex.files.labels import check_replaceable, write_labels
+    from torchtex.files.labels import write_labels
 
     device = chosen_device(arguments)
     label = _fitted(arguments) if arguments.model else _untrained(arguments)

@@ -8,8 +8,9 @@ from typing import Any
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from torchtex.files.folders import pair_by_stem
-from torchtex.files.images import read_image, read_mask
+from torchtex.files.folders import check_same_size, pair_by_stem
+from torchtex.files.images import read_image
+from torchtex.files.masks import read_mask
 from torchtex.files.matlab import read_bsds_truth
 
 Folder = str | os.PathLike[str]
@@ -64,9 +65,3 @@ class BSDS(Dataset):
         image, truth = read_image(image_path), read_bsds_truth(truth_path)
         check_same_size(image_path, image, truth_path, truth.segmentations)
         return self.transforms(image, truth) if self.transforms else (image, truth)
-
-
-def check_same_size(first_path: Path, first: Tensor, second_path: Path, second: Tensor) -> None:
-    if first.shape[-2:] != second.shape[-2:]:
-        sizes = ["{} x {}".format(*tensor.shape[-2:]) for tensor in (first, second)]
-        raise ValueError(f"{first_path} is {sizes[0]} (rows x columns) but {second_path} is {sizes[1]}")

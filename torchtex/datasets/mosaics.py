@@ -8,10 +8,11 @@ import numpy as np
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from torchtex.datasets.folders import Folder, check_same_size
+from torchtex.datasets.folders import Folder
 from torchtex.files.atomic import write_atomically
-from torchtex.files.folders import find_files
-from torchtex.files.images import read_image, read_mask
+from torchtex.files.folders import check_same_size, find_files
+from torchtex.files.images import read_image
+from torchtex.files.masks import read_mask
 
 
 class Mosaic(NamedTuple):

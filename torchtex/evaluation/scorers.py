@@ -8,17 +8,15 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_choice
-from torchtex.datasets.folders import check_same_size
-from torchtex.files.folders import IMAGE_SUFFIXES
-from torchtex.files.images import read_image, read_mask
+from torchtex.files.folders import IMAGE_SUFFIXES, check_same_size
+from torchtex.files.images import read_image
+from torchtex.files.masks import as_label, read_masks
 from torchtex.files.matlab import read_bsds_result, read_bsds_truth
 from torchtex.metrics.boundaries import BoundaryCounts, score_boundaries
 from torchtex.metrics.contours import label_boundaries, mixed_corners, ucm_boundaries, ucm_regions
 from torchtex.metrics.counts import threshold_values
 from torchtex.metrics.labels import LabelCounts, score_labels
 from torchtex.metrics.regions import RegionCounts, score_regions
-
-GREY = 0x010101
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,18 +27,9 @@ class LabelScorer:
     ignore: int | None = None
 
     def __call__(self, result_path: Path, truth_path: Path) -> LabelCounts:
-        result, truth = _read_labels(result_path), _read_labels(truth_path)
+        (result, truth), colours = read_masks([result_path, truth_path])
         check_same_size(result_path, result, truth_path, truth)
-        counts = score_labels(result, truth, window=self.window, ignore=self.ignore)
-        found, true = (
-            {*side.tolist()} - {0, -1} for side in (counts.confusion.result, counts.confusion.truth)
-        )
-        for grey, colours, path in (found, true, truth_path), (true, found, result_path):
-            if not grey & colours and any(value * GREY in colours for value in grey):
-                raise ValueError(
-                    f"{path} stores its grey labels as RGB, so they do not compare; save both sides alike"
-                )
-        return counts
+        return score_labels(result, truth, window=self.window, ignore=as_label(self.ignore, colours))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +44,11 @@ class RegionScorer:
     def __call__(self, result_path: Path, truth_path: Path) -> RegionCounts:
         levels = threshold_values(self.thresholds)
         result = read_bsds_result(result_path) if _is_mat(result_path) else _read_labels(result_path)
-        truth = read_bsds_truth(truth_path).segmentations if _is_mat(truth_path) else _read_labels(truth_path)
+        truth = (
+            read_bsds_truth(truth_path).segmentations
+            if _is_mat(truth_path)
+            else _read_labels(truth_path, self.ignore)
+        )
         is_ucm = result.is_floating_point()
         check_same_size(result_path, ucm_boundaries(result) if is_ucm else result, truth_path, truth)
         maps = ucm_regions(result, self.thresholds) if is_ucm else result
@@ -81,6 +74,8 @@ class BoundaryScorer:
         check_choice(self.truth_as, "truth_as", (None, "labels", "edges"))
         result, (truth, ignored) = self._result(result_path), self._truth(truth_path)
         check_same_size(result_path, result, truth_path, truth)
+        if not self.labels and not _is_mat(result_path) and _looks_like_regions(result):
+            raise ValueError(f"{result_path} holds regions, not strengths; for label maps, give --labels")
         return score_boundaries(
             result,
             truth,
@@ -109,7 +104,7 @@ class BoundaryScorer:
         if _is_mat(path):
             segmentations, lines = read_bsds_truth(path)
             return lines, self._near_ignored(segmentations)
-        mask = _read_labels(path)
+        mask = _read_labels(path, self.ignore)
         if self.truth_as == "edges":
             return mask != 0, None if self.ignore is None else mask == self.ignore
         if self.truth_as is None and not self.labels and _looks_like_edges(mask):
@@ -135,10 +130,18 @@ def _is_mat(path: Path) -> bool:
     return path.suffix.lower() == ".mat"
 
 
-def _read_labels(path: Path) -> Tensor:
-    if path.suffix.lower() in (".jpg", ".jpeg"):
-        raise ValueError(f"{path} is a JPEG, whose compression alters labels; save them as PNG")
-    return read_mask(path)
+def _read_labels(path: Path, ignore: int | None = None) -> Tensor:
+    """A label map, in which `ignore` keeps its value even if that names a grey as a colour."""
+    (labels,), colours = read_masks([path])
+    return labels if ignore is None else labels.masked_fill(labels == as_label(ignore, colours), ignore)
+
+
+def _looks_like_regions(strength: Tensor) -> bool:
+    """Whether a map is flat areas of small numbers, as labels are."""
+    inner = strength[1:, 1:]
+    flat = (inner == strength[:-1, 1:]) & (inner == strength[1:, :-1])
+    solid = flat.float().mean() > 0.9 and (flat & (inner > strength.min())).float().mean() > 0.2
+    return bool(solid and strength.max() <= 32 / 255)
 
 
 def _looks_like_edges(mask: Tensor) -> bool:

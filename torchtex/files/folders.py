@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from torch import Tensor
+
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
@@ -76,3 +78,9 @@ def plan_outputs(inputs: Iterable[Path], folder: Path, suffix: str) -> dict[Path
         if planned.setdefault(output, path) != path:
             raise ValueError(f"{planned[output]} and {path} would both be written to {output}")
     return {path: output for output, path in planned.items()}
+
+
+def check_same_size(first_path: Path, first: Tensor, second_path: Path, second: Tensor) -> None:
+    if first.shape[-2:] != second.shape[-2:]:
+        sizes = ["{} x {}".format(*tensor.shape[-2:]) for tensor in (first, second)]
+        raise ValueError(f"{first_path} is {sizes[0]} (rows x columns) but {second_path} is {sizes[1]}")

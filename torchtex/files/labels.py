@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 from torch import Tensor
 
-from torchtex.files.atomic import write_atomically
+from torchtex.files.atomic import MARK, write_atomically
 
 
 def unlabelled_value(values: Collection[int], colour: bool) -> int:
@@ -35,14 +35,6 @@ def write_labels(path: Path, labels: Tensor, unlabelled: int) -> None:
 def write_png(path: Path, pixels: np.ndarray) -> None:
     """Write a PNG that is marked as torchtex's own."""
     mark, encoded = PngImagePlugin.PngInfo(), io.BytesIO()
-    mark.add_text("Software", "torchtex")
+    mark.add_text("Software", MARK)
     Image.fromarray(pixels).save(encoded, "PNG", pnginfo=mark, compress_level=1)
     write_atomically(path, encoded.getvalue())
-
-
-def check_replaceable(path: Path) -> None:
-    """Refuse to lose a file that `write_png` did not write, such as a mask that somebody drew."""
-    if path.exists():
-        with path.open("rb") as file:
-            if b"tEXtSoftware\0torchtex" not in file.read(128):
-                raise FileExistsError(f"{path} exists and torchtex did not write it; choose another output")

@@ -12,14 +12,19 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from torchtex.files.atomic import write_atomically
+from torchtex.files.atomic import MARK, write_atomically
 
 FORMAT_VERSION = 1
 
 
 def write_model(path: str | os.PathLike[str], header: Mapping[str, Any], state: Mapping[str, Tensor]) -> None:
     tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in state.items()}
-    metadata = {"format": "torchtex", "format_version": str(FORMAT_VERSION), "model": json.dumps(header)}
+    metadata = {
+        "format": "torchtex",
+        "software": MARK,
+        "format_version": str(FORMAT_VERSION),
+        "model": json.dumps(header),
+    }
     write_atomically(path, save(tensors, {**metadata, "sha256": _checksum(metadata["model"], tensors)}))
 
 
@@ -53,11 +58,3 @@ def _checksum(header: str, tensors: Mapping[str, Tensor]) -> str:
         digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
         digest.update(tensor.flatten().view(torch.uint8).numpy().tobytes())
     return digest.hexdigest()
-
-
-def check_replaceable(path: Path) -> None:
-    """Refuse to lose a file that is not a model, such as an input named by mistake."""
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            if b'"format":"torchtex"' not in file.read(1 << 16):
-                raise FileExistsError(f"{path} exists and is not a torchtex model; choose another output")

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import cycle
 
 import torch
 from torch import Tensor
@@ -17,13 +16,15 @@ CELLS = 3  # along each side
 TURN, ZOOM, BLUR, GAIN, OFFSET = 0.1, 0.1, 0.9, 0.2, 0.2  # the largest changes made to a piece
 
 
-def collages(samples: Sequence[Example], count: int, generator: torch.Generator) -> list[Example]:
-    """Voronoi patchworks of samples. Each piece is a little turned, zoomed, blurred and relit."""
+def collages(
+    samples: Sequence[Example], count: int, change: float, generator: torch.Generator
+) -> list[Example]:
+    """Voronoi patchworks of samples. Pieces are turned, zoomed, blurred and relit, as `change` allows."""
     by_class = defaultdict(list)
     for image, mask in samples:
         by_class[int(mask.max())].append(torch.cat([image, gaussian_blur(image, 1.0) - image], 1))
-    sources = {label: cycle(images) for label, images in by_class.items()}
-    turns, like = _turns(len(sources), generator), samples[0].image
+    choices = {label: _turns(len(images), generator) for label, images in by_class.items()}
+    turns, like = _turns(len(by_class), generator), samples[0].image
     made = []
     for _ in range(count):
         cells = _voronoi(generator)
@@ -31,14 +32,15 @@ def collages(samples: Sequence[Example], count: int, generator: torch.Generator)
         for cell in range(CELLS**2):
             y, x = (cells == cell).nonzero().T
             mask[y, x] = label = next(turns)
-            image[:, y, x] = _piece(next(sources[label]), torch.stack([x, y], 1).float(), generator)
+            source = by_class[label][next(choices[label])]
+            image[:, y, x] = _piece(source, torch.stack([x, y], 1).float(), change, generator)
         made.append(Example(image[None], mask))
     return made
 
 
-def _turns(classes: int, generator: torch.Generator) -> Iterator[int]:
+def _turns(count: int, generator: torch.Generator) -> Iterator[int]:
     while True:
-        yield from torch.randperm(classes, generator=generator).tolist()
+        yield from torch.randperm(count, generator=generator).tolist()
 
 
 def _voronoi(generator: torch.Generator) -> Tensor:
@@ -48,17 +50,21 @@ def _voronoi(generator: torch.Generator) -> Tensor:
     return (down[:, None] + across).min(2).indices
 
 
-def _piece(with_blur: Tensor, places: Tensor, generator: torch.Generator) -> Tensor:
+def _piece(with_blur: Tensor, places: Tensor, change: float, generator: torch.Generator) -> Tensor:
     """`(C, N)` values for a shape of `(N, 2)` pixels laid somewhere on a sample."""
     zoom, turn, blur, gain, offset, *where = (2 * torch.rand(7, generator=generator) - 1).tolist()
+    # Resampling softens the finest grain, so pieces of even samples are mostly copied as they are.
+    resampled = bool(torch.rand((), generator=generator) < change)
+    zoom, turn, blur, gain = resampled * zoom, resampled * turn, change * blur, change * gain
     cos, sin = math.cos(TURN * turn), math.sin(TURN * turn)
     places = places @ (math.exp(ZOOM * zoom) * torch.tensor([[cos, -sin], [sin, cos]]))
     size = torch.tensor(with_blur.shape[:1:-1])
     low, high = places.T.contiguous().aminmax(dim=1)
     places = (2 * places - low - high + torch.tensor(where) * (size - high + low).clamp(min=0)) / size
-    values = grid_sample(with_blur, places[None, None].to(with_blur.device), "bicubic", "reflection", False)
-    sharp, change = values[0, :, 0].chunk(2)
-    piece = sharp + BLUR * blur * change
+    mode = "bicubic" if resampled else "nearest"
+    values = grid_sample(with_blur, places[None, None].to(with_blur.device), mode, "reflection", False)
+    sharp, softening = values[0, :, 0].chunk(2)
+    piece = sharp + BLUR * blur * softening
     spread, level = torch.std_mean(piece, 1, correction=0, keepdim=True)
     piece = (piece - level) * math.exp(GAIN * gain) + level
     piece[0] += OFFSET * offset * spread[0]

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
 from torchtex.costs.examples import Example
+from torchtex.features.filtering import gaussian_blur
 
 
 def brightness_drift(examples: Sequence[Example], classes: int) -> float:
@@ -46,3 +48,16 @@ def image_shifts(vectors: Sequence[Tensor], labels: Tensor) -> Tensor:
     residuals = everything - (members.T @ everything / members.sum(0)[:, None])[labels]
     shifts = [part.mean(0) for part in residuals.split([len(part) for part in vectors]) if len(part)]
     return torch.stack(shifts) / len(shifts) ** 0.5
+
+
+def unevenness(samples: Sequence[Example]) -> float:
+    """From 0 to 1: how much fine contrast drifts within the samples. Photographs give about 1.
+
+    Training changes samples by this share of the usual amount, so even ones may differ subtly.
+    """
+    drifts = [0.0]
+    for bands, _ in samples:
+        side = min(32, max(min(bands.shape[2:]) // 2, 1))
+        energy = avg_pool2d((bands - gaussian_blur(bands, 1.0))[:, :1].square(), side)
+        drifts.append(float(energy.add(1e-6).log().std(correction=0)) / 2)
+    return min(max(drifts) / 0.1, 1)

@@ -42,8 +42,13 @@ class PatchMixtures(nn.Module):
         scores = gaussian_score(patches, self.means, self.whitening, self.peaks)
         return scores.log_softmax(1).clamp_(min=-SURPRISE)
 
-    def fit(self, examples: Sequence[Example], drift: float, generator: torch.Generator) -> None:
-        """Each patch is a little blurred or sharpened and relit, as a texture is from place to place."""
+    def fit(
+        self, examples: Sequence[Example], drift: float, change: float, generator: torch.Generator
+    ) -> None:
+        """Each patch is a little blurred or sharpened and relit, as a texture is from place to place.
+
+        `change` scales those changes, and `drift` is the spread of brightness between images.
+        """
         classes, components, depth = self.means.shape
         drawn = draw_pixels(
             [mask for _, mask in examples], torch.full((classes,), PATCHES_A_CLASS), generator
@@ -63,6 +68,7 @@ class PatchMixtures(nn.Module):
             shrinkage = 10 * max(PATCHES_A_CLASS / len(members), 1)
             members = members.repeat(max(PATCHES_A_CLASS // len(members), 1)).to(sharp.device)
             blur, gain, offset = torch.randn(3, len(members), 1, generator=generator).to(sharp.device)
+            blur, gain = change * blur, change * gain
             points = sharp[members].lerp(blurred[members], BLUR * blur)
             first = points[:, : self.size**2]
             spread, level = torch.std_mean(first, correction=0)

@@ -9,6 +9,7 @@ from torchtex._kernels.filter import reflect
 from torchtex.costs.context.bands import Bands
 from torchtex.costs.context.collage import CELLS, collages
 from torchtex.costs.context.cues import CELL
+from torchtex.costs.context.nuisances import unevenness
 from torchtex.costs.context.stack import Stack
 from torchtex.costs.context.tuning import (
     AFTER_NETWORK,
@@ -46,19 +47,22 @@ class ContextScorer(Scorer):
         return costs[..., :height, :width]
 
     def fit(self, examples: Sequence[Example], generator: torch.Generator, *, samples: bool) -> None:
-        self.bands.fit(torch.cat(draw_vectors(examples, self.vectors, self.classes, 5000, generator)))
+        pixels = draw_vectors(examples, self.vectors, self.classes, 5000, generator)
+        self.bands.fit(torch.cat(pixels), torch.stack([members.mean(0) for members in pixels]))
         examples = [Example(self.bands(self.vectors(image)), mask) for image, mask in examples]
         fit = self._fit_samples if samples else self._fit_masks
         self.setting = fit(examples, generator)
 
     def _fit_samples(self, samples: Sequence[Example], generator: torch.Generator) -> Setting:
-        self.stack.fit_patches([_padded(sample) for sample in samples], generator)
-        training = collages(samples, min(self.classes + 4, MOST_COLLAGES), generator)
+        change = unevenness(samples)
+        self.stack.fit_patches([_padded(sample) for sample in samples], change, generator)
+        count = 4 + self.classes + (len(samples) - self.classes) // 4
+        training = collages(samples, min(count, MOST_COLLAGES), change, generator)
         self.stack.fit_networks(training, generator, patches_first=True, collaged=True)
         sharp, *_, gentle, strong = AFTER_PATCHES
         if self.recipe.label == "nearest":
             return sharp
-        testing = collages(samples, -(-self.classes // CELLS**2), generator)
+        testing = collages(samples, -(-self.classes // CELLS**2), change, generator)
         sharp_rate, gentle_rate, strong_rate = errors(self.stack, testing, [sharp, gentle, strong])
         if sharp_rate < min(0.005, strong_rate):  # the pixels alone place every border
             return sharp
@@ -67,19 +71,19 @@ class ContextScorer(Scorer):
 
     def _fit_masks(self, examples: Sequence[Example], generator: torch.Generator) -> Setting:
         examples = [_padded(example) for example in examples]
-        training, testing = hold_out(examples, self.classes, generator)
+        training, held = hold_out(examples, self.classes, generator)
         rates: dict[Setting, float] = {}
         for ladder in AFTER_NETWORK, AFTER_PATCHES:
             settings = ladder[:1] if self.recipe.label == "nearest" else ladder
             self._train(training, settings[0], generator)
-            rates.update(zip(settings, errors(self.stack, testing, settings).tolist(), strict=True))
+            rates.update(zip(settings, errors(self.stack, examples, settings, held).tolist(), strict=True))
         best = min(rates, key=lambda setting: rates[setting] * handicap(setting))
         self._train(examples, best, generator)
         return best
 
     def _train(self, examples: Sequence[Example], setting: Setting, generator: torch.Generator) -> None:
         if setting.patches_first:
-            self.stack.fit_patches(examples, generator)
+            self.stack.fit_patches(examples, 1, generator)
         self.stack.fit_networks(examples, generator, patches_first=setting.patches_first, collaged=False)
 
 

@@ -62,10 +62,10 @@ class Stack(nn.Module):
             *(torch.cat(pair, 1) for pair in zip(cues[1:], pyramid(guess, LEVELS - 1), strict=True)),
         ]
 
-    def fit_patches(self, examples: Sequence[Example], generator: torch.Generator) -> None:
+    def fit_patches(self, examples: Sequence[Example], change: float, generator: torch.Generator) -> None:
         drift = brightness_drift(examples, self.classes)
-        self.fine.fit(examples, drift, generator)
-        self.coarse.fit(examples, drift, generator)
+        for mixtures in self.fine, self.coarse:
+            mixtures.fit(examples, drift, change, generator)
 
     def fit_networks(
         self, examples: Sequence[Example], generator: torch.Generator, *, patches_first: bool, collaged: bool

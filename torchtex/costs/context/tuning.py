@@ -29,10 +29,10 @@ def handicap(setting: Setting) -> float:
 
 def hold_out(
     examples: Sequence[Example], classes: int, generator: torch.Generator
-) -> tuple[list[Example], list[Example]]:
-    """Examples to train on and to test on: whole images if there are enough, or else blocks.
+) -> tuple[list[Example], list[Tensor]]:
+    """Examples to train on, and where each is held out: whole images if there are enough, or else blocks.
 
-    Every class keeps most of its pixels for training. One that can spare none is tested on those.
+    Every class keeps most of its pixels for training.
     """
     parts = []
     for index, (_, mask) in enumerate(examples):
@@ -51,26 +51,34 @@ def hold_out(
             held[index][block] = True
             spare, wanted = spare - counts, wanted - 1
 
-    pairs = list(zip(examples, held, strict=True))
-    untested = class_counts([mask.where(out, -1) for (_, mask), out in pairs], classes) == 0
-    training = [Example(bands, mask.masked_fill(out, -1)) for (bands, mask), out in pairs]
-    testing = [Example(bands, mask.where(out | untested[mask], -1)) for (bands, mask), out in pairs]
-    return _labelled(training), _labelled(testing)
+    training = [
+        Example(bands, mask.masked_fill(out, -1)) for (bands, mask), out in zip(examples, held, strict=True)
+    ]
+    return [example for example in training if example.mask.max() >= 0], held
 
 
-def _labelled(examples: Sequence[Example]) -> list[Example]:
-    return [example for example in examples if example.mask.max() >= 0]
+def errors(
+    stack: Stack,
+    examples: Sequence[Example],
+    settings: Sequence[Setting],
+    held: Sequence[Tensor] | None = None,
+) -> Tensor:
+    """Each setting's error rate. A class counts by the root of its size, so thin ones are not given up.
 
-
-def errors(stack: Stack, examples: Sequence[Example], settings: Sequence[Setting]) -> Tensor:
-    """Each setting's error rate. A class counts by the root of its size, so thin ones are not given up."""
-    wrong, counts = torch.zeros(len(settings), stack.classes), torch.zeros(stack.classes)
-    for tried, (bands, mask) in enumerate(examples):
-        present = class_counts([mask], stack.classes)
-        if tried >= MOST_TRIALS and counts[present > 0].all():
+    A class's rate is the worse of those on its `held` pixels and on all of them: a few held-out blocks
+    can miss that a cut erases a whole region.
+    """
+    held = held or [mask >= 0 for _, mask in examples]
+    wrong, counts = torch.zeros(len(settings), 2, stack.classes), torch.zeros(2, stack.classes)
+    trials = sorted(zip(examples, held, strict=True), key=lambda trial: not trial[1].any())
+    for tried, ((bands, mask), out) in enumerate(trials):
+        masks = mask, mask.where(out, -1)
+        present = torch.stack([class_counts([part], stack.classes) for part in masks])
+        if (tried >= MOST_TRIALS or not out.any()) and counts[0, present[0] > 0].all():
             continue
         counts += present
-        for row, costs, setting in zip(wrong, stack(bands, settings), settings, strict=True):
-            labels = label_cells(costs, setting.stride, setting.smoothing, CONNECTIVITY)[0].cpu()
-            row += class_counts([mask.where(labels != mask, -1)], stack.classes)
-    return (wrong / counts.clamp(min=1).sqrt()).sum(1) / counts.sqrt().sum()
+        for rows, costs, setting in zip(wrong, stack(bands, settings), settings, strict=True):
+            missed = label_cells(costs, setting.stride, setting.smoothing, CONNECTIVITY)[0].cpu() != mask
+            rows += torch.stack([class_counts([part.where(missed, -1)], stack.classes) for part in masks])
+    weights = counts[0].sqrt()
+    return (wrong / counts.clamp(min=1)).amax(1) @ weights / weights.sum()

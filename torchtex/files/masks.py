@@ -1,0 +1,129 @@
+"""Reading masks, so that the same picture gives the same labels however it was saved."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchtex.files.pixels import decode
+
+GREY = 0x010101  # times a grey level gives that grey as a colour
+
+
+class _Stored(NamedTuple):
+    values: Tensor
+    palette: Tensor | None  # the colour shown for each value; black and white for a 1-bit file
+    rgb: bool
+
+    @property
+    def shown(self) -> Tensor:
+        return self.values if self.palette is None else self.palette.take(self.values)
+
+    @property
+    def numbered(self) -> bool:
+        return self.palette is None and not self.rgb
+
+
+def read_mask(path: str | os.PathLike[str]) -> Tensor:
+    """An int64 `(H, W)` mask of the values as stored: a palette's indices, or a colour as 0xRRGGBB."""
+    return _read(Path(path)).values
+
+
+def read_masks(paths: Sequence[Path]) -> tuple[list[Tensor], bool]:
+    """Masks whose labels mean the same in every file, and whether those labels are colours.
+
+    Grey saved as RGB is grey. Palettes give indices, unless the other files go by what the palettes show.
+    """
+    files = [_read(path) for path in paths]
+    for path, file in zip(paths, files, strict=True):
+        _check_crisp(path, file.shown)
+    if not any(file.rgb for file in files) and _indices_agree(files):
+        return [file.values for file in files], False
+    masks = [file.shown for file in files]
+    coloured = [
+        p
+        for p, file, mask in zip(paths, files, masks, strict=True)
+        if not file.numbered and (mask % GREY).any()
+    ]
+    if not coloured:
+        return [
+            mask if file.numbered else mask // GREY for file, mask in zip(files, masks, strict=True)
+        ], False
+    for path, file, mask in zip(paths, files, masks, strict=True):
+        if file.numbered and mask.any():
+            raise ValueError(f"{coloured[0]} holds colours but {path} holds numbers; save all masks alike")
+    return masks, True
+
+
+def as_label(value: int | None, colours: bool) -> int | None:
+    """The label that `read_masks` gives a value that a user names: a grey may be named as a colour."""
+    return value // GREY if value and not colours and value % GREY == 0 else value
+
+
+def _read(path: Path) -> _Stored:
+    pixels, alpha, palette, _, _ = decode(path)
+    if alpha is not None and not alpha.all():
+        # Strokes on a clear layer: whatever colour hides under full transparency reads as 0.
+        if ((alpha > 0) & (pixels == 0)).all(2).any():
+            raise ValueError(
+                f"in {path}, black strokes and the clear background are both 0; draw in a colour"
+            )
+        pixels = pixels * (alpha > 0)
+    if pixels.dtype.kind == "f" and not (np.isfinite(pixels) & (pixels == pixels.round())).all():
+        raise ValueError(f"{path} is not a mask: it holds values that are not whole numbers")
+    if pixels.shape[2] == 1:
+        palette = np.array([[0] * 3, [255] * 3]) if pixels.dtype == bool else palette
+        colours = None if palette is None else _packed(palette)
+        return _Stored(torch.from_numpy(pixels[..., 0].astype(np.int64)), colours, False)
+    if pixels.shape[2] != 3 or pixels.dtype != np.uint8:
+        bands = f"{pixels.shape[2]} {pixels.dtype} bands"
+        raise ValueError(f"{path} is not a mask: it must be grey or 8-bit RGB, got {bands}")
+    return _Stored(_packed(pixels), None, True)
+
+
+def _packed(colours: np.ndarray) -> Tensor:
+    red, green, blue = torch.from_numpy(colours.astype(np.int64)).unbind(-1)
+    return red << 16 | green << 8 | blue
+
+
+def _indices_agree(files: Sequence[_Stored]) -> bool:
+    """Programs that build a palette for each picture, as for a GIF, number the same colour differently."""
+    pairs = {
+        (index, int(file.palette[index]))
+        for file in files
+        if file.palette is not None
+        for index in file.values.flatten().bincount().nonzero()[:, 0].tolist()
+    }
+    if not pairs:
+        return True
+    indices, colours = map(set, zip(*pairs, strict=True))
+    if len(pairs) > min(len(indices), len(colours)) and len(files) > 1:
+        return False
+    numbers = {value for file in files if file.numbered for value in file.values.unique().tolist()}
+    return len(numbers & indices) >= sum(value * GREY in colours for value in numbers)
+
+
+def _check_crisp(path: Path, mask: Tensor) -> None:
+    """JPEG and soft brushes leave in-between values along borders, each of which would become a class."""
+    if path.suffix.lower() in (".jpg", ".jpeg"):
+        raise ValueError(f"{path} is a JPEG, whose lossy compression alters labels; save masks as PNG")
+    values = mask.numpy()
+    slopes = []
+    for rows in values, values.T:
+        before, middle, after = rows[:, :-2], rows[:, 1:-1], rows[:, 2:]
+        slopes.append(middle[((before < middle) & (middle < after)) | ((before > middle) & (middle > after))])
+    suspects, sloping = np.unique(np.concatenate(slopes), return_counts=True)
+    if len(suspects) < 3:
+        return
+    present, counts = np.unique(values, return_counts=True)
+    counts = counts[np.searchsorted(present, suspects)]
+    blended = sloping >= 0.6 * counts
+    if blended.sum() >= 3 and counts[blended].sum() < 0.2 * values.size:
+        raise ValueError(
+            f"{path} looks anti-aliased: {blended.sum()} of its {len(present)} values lie only between "
+            "others, along borders; draw it with a hard brush, and resize it by nearest neighbour"
+        )
