@@ -73,7 +73,9 @@ class ContextScorer(Scorer):
         examples = [_padded(example) for example in examples]
         training, held = hold_out(examples, self.classes, generator)
         rates: dict[Setting, float] = {}
-        for ladder in AFTER_NETWORK, AFTER_PATCHES:
+        # A wide descriptor carries training pixels into the held-out blocks, and patches memorise them.
+        wide = self.radius - self.reach > 8
+        for ladder in [AFTER_NETWORK] if wide else [AFTER_NETWORK, AFTER_PATCHES]:
             settings = ladder[:1] if self.recipe.label == "nearest" else ladder
             self._train(training, settings[0], generator)
             rates.update(zip(settings, errors(self.stack, examples, settings, held).tolist(), strict=True))
