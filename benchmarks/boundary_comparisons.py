@@ -72,6 +72,20 @@ def score(name: str, image: Tensor, truth: Tensor, samples: Any) -> BoundaryCoun
     return score_boundaries(over_windows(name, image, samples), truth)
 
 
+def plot(methods: dict[str, BoundaryCounts], path: Path) -> None:
+    """So many curves need the legend beside them, and dashes for the labelling recipes."""
+    figure = plot_precision_recall(methods)
+    figure.set_size_inches(8, 5.2)
+    legend = figure.axes[0].get_legend()
+    legend.set_bbox_to_anchor((1.14, 0))
+    curves = [line for line in figure.axes[0].lines if line.get_gid()]
+    for name, *lines in zip(methods, curves, legend.get_lines(), strict=True):
+        for line in lines:
+            line.set_linestyle("--" if name.startswith("L") else "-")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=90, bbox_inches="tight")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=LABELLERS)
@@ -106,9 +120,7 @@ def main() -> None:
             }
         )
     record(f"boundary-comparisons-{arguments.kind}", rows)
-    figure = plot_precision_recall(methods)
-    PLOTS.mkdir(parents=True, exist_ok=True)
-    figure.savefig(PLOTS / f"boundaries-{arguments.kind}.png", dpi=100)
+    plot(methods, PLOTS / f"boundaries-{arguments.kind}.png")
 
 
 if __name__ == "__main__":
