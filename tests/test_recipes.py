@@ -97,6 +97,12 @@ def test_a_universal_dictionary_is_used_and_left_alone(device, name):
     assert not torchtex.cluster(image, 2, recipe=recipe, dictionary=blind).any()
 
 
+def test_windows_without_a_pair_do_not_stop_clustering():
+    recipe = replace(RECIPES["chang-glcm-fcm"], descriptor={"name": "glcm", "window": 8, "distance": 5})
+    assert torchtex.make_descriptor(recipe.descriptor)(mosaic()).isnan().any()
+    assert matched_accuracy(torchtex.cluster(mosaic(), 2, recipe=recipe)[0], TRUTH) > 0.7
+
+
 def test_tuning_picks_the_variant_that_finds_the_regions():
     good = RECIPES["chang-laws-spmg"]
     variants = [replace(good, threshold=100), good, replace(good, threshold=0.01)]

@@ -63,6 +63,8 @@ class Centres:
 
     def __init__(self, image: Tensor, scorer: Scorer, generator: torch.Generator) -> None:
         self.recipe, self.generator, vectors = scorer.recipe, generator, scorer.vectors(image)
+        # A co-occurrence window that the edge clips can hold no pair, and is NaN.
+        vectors = vectors.where(vectors.isfinite(), vectors.nanmean((2, 3), keepdim=True).nan_to_num())
         if self.recipe.position:
             axes = (torch.arange(side).to(vectors) for side in vectors.shape[2:])
             vectors = torch.cat([vectors, torch.stack(torch.meshgrid(*axes, indexing="ij"))[None]], 1)
