@@ -53,8 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _plan(inputs: list[Path], output: Path, overlays: Path | None) -> dict[Path, list[Path]]:
     """Each image's map, and its overlay if there is one. Neither folder's earlier results are inputs."""
-    from torchtex.files.folders import plan_outputs
     from torchtex.files.atomic import check_replaceable
+    from torchtex.files.folders import plan_outputs
 
     if overlays:
         outer, inner = sorted([output.resolve(), overlays.resolve()])
