@@ -41,8 +41,13 @@ def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor
         return result
 
     def run_cuda(*arguments: Any) -> Tensor:
-        with torch.cuda.device(arguments[0].device):  # Triton launches on the current device
-            return run_kernel("cuda", *arguments)
+        from triton import OutOfResources
+
+        try:
+            with torch.cuda.device(arguments[0].device):  # Triton launches on the current device
+                return run_kernel("cuda", *arguments)
+        except OutOfResources:  # the largest cases need more shared memory than small GPUs have
+            return run_reference(*arguments)
 
     _library.define(name + torch.library.infer_schema(reference, mutates_args=()))
     _library.impl(name, run_reference, "CompositeExplicitAutograd")

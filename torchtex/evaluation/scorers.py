@@ -133,7 +133,8 @@ def _is_mat(path: Path) -> bool:
 def _read_labels(path: Path, ignore: int | None = None) -> Tensor:
     """A label map, in which `ignore` keeps its value even if that names a grey as a colour."""
     (labels,), colours = read_masks([path])
-    return labels if ignore is None else labels.masked_fill(labels == as_label(ignore, colours), ignore)
+    named = as_label(ignore, colours)
+    return labels if ignore is None or named is None else labels.masked_fill(labels == named, ignore)
 
 
 def _looks_like_regions(strength: Tensor) -> bool:

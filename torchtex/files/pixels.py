@@ -53,7 +53,7 @@ def _decode_picture(path: Path) -> Decoded:
             turn = _ORIENTATIONS[file.getexif().get(0x0112, 1)]
             return _without_alpha(turn(imagecodecs.png_decode(path.read_bytes())))
         picture = ImageOps.exif_transpose(file)
-    pixels = np.atleast_3d(picture.convert("RGB") if picture.mode == "CMYK" else picture)
+    pixels = np.atleast_3d(np.asarray(picture.convert("RGB") if picture.mode == "CMYK" else picture))
     if picture.mode == "P":
         palette, colours = np.zeros((256, 3), np.uint8), picture.getpalette() or []
         palette.flat[: len(colours)] = colours
