@@ -65,4 +65,4 @@ if __name__ == "__main__":
     for page in DOCS / "unsupervised.md", DOCS / "comparisons.md":
         text = MARKED.sub(lambda match: match[1] + table(match[2]), page.read_text(encoding="utf-8"))
         page.write_text(text, encoding="utf-8")
-    plot().savefig(DOCS / "comparisons.png", dpi=90)
+    plot().savefig(DOCS / "images" / "comparisons.png", dpi=90)

@@ -74,7 +74,9 @@ def test_a_bad_count(picture, capsys, count):
 
 def test_recipes_lists_each_with_its_parts(capsys):
     assert main(["recipes"]) == 0
-    rows = {line.split()[0]: line.split()[1:] for line in capsys.readouterr().out.splitlines()[1:]}
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
+    assert [name for name, use, *_ in lines if use == "boundaries"] == list(torchtex.BOUNDARY_RECIPES)
+    rows = {name: parts for name, *parts in lines if parts[0] != "boundaries"}
     assert list(rows) == list(torchtex.RECIPES)
     assert {"fit,", "lbp", "expansion", "histograms=border", "refine=edges"} <= set(
         rows["haddad-brodatz-L24"]

@@ -1,6 +1,7 @@
 import os
 import pickle
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import torchtex
-from tests.scenes import disc, grain
+from tests.scenes import disc, grain, right
 from torchtex.files.models import write_model
 
 
@@ -79,3 +80,12 @@ def test_a_failed_save_leaves_the_old_model_whole(model, path, monkeypatch):
         torchtex.Segmenter(model.recipe, 1, 3).save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.glob("released/*.safetensors")), ids=lambda p: p.stem
+)
+def test_released_models_give_the_labels_that_they_gave(path):
+    """Each was fitted to `grain(disc())`. Breaking one takes a new format version and a migration."""
+    expected = torchtex.read_mask(path.with_suffix(".png"))
+    assert right(torchtex.load(path), torchtex.read_image(path.with_name("image.png")), expected) > 0.999

@@ -1,9 +1,11 @@
 """Compiles Numba kernels and spreads them over the threads that PyTorch is allowed."""
 
 import ctypes
+import hashlib
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -20,8 +22,12 @@ _openmp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _PROCESS = os.getpid()
 
+# Numba's cache watches only a kernel's own file, but kernels compile in helpers and constants from others.
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
 
 def jit(function: Callable[..., Any], *, fastmath: bool = True, inline: bool = False) -> Any:
+    function.__qualname__ += f"_{_SOURCES.hexdigest()[:8]}"  # which names the cache's files
     flags = _FAST_MATH if fastmath else False
     options = {"nogil": True, "error_model": "numpy", "fastmath": flags, "forceinline": inline}
     try:

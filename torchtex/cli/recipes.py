@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -67,6 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from torchtex.boundaries.recipes import BOUNDARY_RECIPES
     from torchtex.recipes import RECIPES
 
     rows = [("recipe", "use", "descriptor", "score", "label", "other parts")]
@@ -87,9 +89,16 @@ def run(arguments: argparse.Namespace) -> None:
             ]
             described = described["name"]
         rows.append((name, use, described, recipe.score, label, " ".join(others)))
+    for name, detector in BOUNDARY_RECIPES.items():
+        cues = (" and ".join(filter(None, [cue.colour, _named(cue.texture)])) for cue in detector.cues)
+        rows.append((name, "boundaries", ", ".join(cues), "half discs", detector.model, ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def _named(descriptor: str | Mapping[str, Any] | None) -> str | None:
+    return descriptor["name"] if isinstance(descriptor, Mapping) else descriptor
 
 
 def _shown(value: object) -> str:

@@ -45,7 +45,7 @@ def lighting_directions(describe: Callable[[Tensor], list[Tensor]], bands: Tenso
 def image_shifts(vectors: Sequence[Tensor], labels: Tensor) -> Tensor:
     """How each image's `(N, D)` vectors differ from those of the same classes in all images."""
     everything, members = torch.cat(list(vectors)), torch.nn.functional.one_hot(labels).float()
-    residuals = everything - (members.T @ everything / members.sum(0)[:, None])[labels]
+    residuals = everything - (members.T @ everything / members.sum(0).clamp(min=1)[:, None])[labels]
     shifts = [part.mean(0) for part in residuals.split([len(part) for part in vectors]) if len(part)]
     return torch.stack(shifts) / len(shifts) ** 0.5
 

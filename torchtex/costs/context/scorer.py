@@ -77,16 +77,18 @@ class ContextScorer(Scorer):
         wide = self.radius - self.reach > 8
         for ladder in [AFTER_NETWORK] if wide else [AFTER_NETWORK, AFTER_PATCHES]:
             settings = ladder[:1] if self.recipe.label == "nearest" else ladder
-            self._train(training, settings[0], generator)
+            self._train(training, settings[0], generator, trial=True)
             rates.update(zip(settings, errors(self.stack, examples, settings, held).tolist(), strict=True))
         best = min(rates, key=lambda setting: rates[setting] * handicap(setting))
-        self._train(examples, best, generator)
+        self._train(examples, best, generator, trial=False)
         return best
 
-    def _train(self, examples: Sequence[Example], setting: Setting, generator: torch.Generator) -> None:
+    def _train(
+        self, examples: Sequence[Example], setting: Setting, generator: torch.Generator, *, trial: bool
+    ) -> None:
         if setting.patches_first:
             self.stack.fit_patches(examples, 1, generator)
-        self.stack.fit_networks(examples, generator, patches_first=setting.patches_first, collaged=False)
+        self.stack.fit_networks(examples, generator, patches_first=setting.patches_first, trial=trial)
 
 
 def _whole_cells(bands: Tensor) -> Tensor:

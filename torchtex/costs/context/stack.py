@@ -68,13 +68,23 @@ class Stack(nn.Module):
             mixtures.fit(examples, drift, change, generator)
 
     def fit_networks(
-        self, examples: Sequence[Example], generator: torch.Generator, *, patches_first: bool, collaged: bool
+        self,
+        examples: Sequence[Example],
+        generator: torch.Generator,
+        *,
+        patches_first: bool,
+        collaged: bool = False,
+        trial: bool = False,
     ) -> None:
-        """Collages are quick to learn and alike in lighting, and tell nothing of how common a class is."""
+        """Collages are quick to learn and alike in lighting, and tell nothing of how common a class is.
+
+        A `trial` only has to rank settings, so it trains on fewer pixels.
+        """
         masks = [mask for _, mask in examples]
         counts = class_counts(masks, self.classes)
         wanted = counts**0.8  # rare classes get more than their share
-        total = min(5000 * self.classes if collaged else MOST_PIXELS, MOST_PIXELS, int(counts.sum()))
+        enough = 5000 * self.classes if collaged or trial else MOST_PIXELS
+        total = min(enough, MOST_PIXELS, int(counts.sum()))
         drawn = draw_pixels(masks, (wanted * total / wanted.sum()).clamp(min=200), generator)
         labels = torch.cat([pixels.labels for pixels in drawn]).to(examples[0].image.device)
         steps = 150 + 10 * self.classes if collaged else min(600, 150 + total // 100)
@@ -86,11 +96,13 @@ class Stack(nn.Module):
         ) -> None:
             found = [vectors_at(levels, y, x) for levels, (y, x, _) in zip(stacks, drawn, strict=True)]
             nuisances = lighting_directions(describe, examples[0].image, offset)
+            step = 1 + total // 16_000  # means and variances need no more
+            few = [part[::step] for part in found]
+            their_labels = torch.cat([pixels.labels[::step] for pixels in drawn]).to(labels.device)
             if not collaged:
-                nuisances = torch.cat([nuisances, image_shifts(found, labels)])
-            vectors = torch.cat(found)
-            noise = distrust(vectors, labels, self.first.depths, network.depths, cells)
-            network.fit(vectors, labels, noise, nuisances, steps, generator)
+                nuisances = torch.cat([nuisances, image_shifts(few, their_labels)])
+            noise = distrust(torch.cat(few), their_labels, self.first.depths, network.depths, cells)
+            network.fit(torch.cat(found), labels, noise, nuisances, steps, generator)
 
         stacks = [self.cues(bands) for bands, _ in examples]
         if not patches_first:
