@@ -65,4 +65,5 @@ def test_triton_kernels_compile_for_hopper():
     command = [sys.executable, "-m", "tests.kernels.compile_for_hopper"]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    assert {line.split()[0] for line in run.stdout.splitlines()} == {case.name for case in CASES}
+    in_triton = {case.name for case in CASES} - {"filter_fft"}  # which is cuFFT
+    assert {line.split()[0] for line in run.stdout.splitlines()} == in_triton
