@@ -60,3 +60,13 @@ def test_layer_gives_histograms():
     assert_close(torchtex.TextonHistogram(8, None, channels=3)(batch).sum(1), torch.ones(2))
     with pytest.raises(ValueError, match="batch must have 1 channel, got 3"):
         torchtex.TextonHistogram()(batch)
+
+
+def test_layer_has_the_same_gradients_under_the_real_compiler(device):
+    torch.compiler.reset()
+    layer, batch = torchtex.TextonHistogram(8, 5).to(device), torch.rand(2, 1, 40, 70, device=device)
+    slopes = [
+        torch.autograd.grad(run(batch).square().sum(), list(layer.parameters()))
+        for run in (torch.compile(layer, fullgraph=True), layer)
+    ]
+    assert_close(*slopes, rtol=1e-3, atol=1e-3)

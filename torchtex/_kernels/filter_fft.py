@@ -34,13 +34,21 @@ def correlate_tiles(images: Tensor, kernels: Tensor, group: int, order: float) -
     down, across = tile[0] - tall + 1, tile[1] - wide + 1
     padded = F.pad(reflect(images, *margins(tall, wide)), (0, -width % across, 0, -height % down))
     tiles = torch.fft.rfft2(padded.unfold(1, tile[0], down).unfold(2, tile[1], across))
-    gains = torch.fft.rfft2(kernels, tile, norm="forward").conj_physical()
-    responses = torch.fft.irfft2(tiles[:, None] * gains[:, None, None], tile, norm="forward")[
-        ..., :down, :across
-    ]
+    products = _times_conjugate(tiles, torch.fft.rfft2(kernels, tile, norm="forward"))
+    responses = torch.fft.irfft2(products, tile, norm="forward")[..., :down, :across]
     if group > 1:
         responses = torch.linalg.vector_norm(responses.unflatten(1, (-1, group)), order, dim=2)
     return responses.transpose(3, 4).flatten(4).flatten(2, 3)[..., :height, :width]
+
+
+def _times_conjugate(tiles: Tensor, gains: Tensor) -> Tensor:
+    """Spectra `(N, rows, columns, h, w)` and `(K, h, w)` to `(N, K, rows, columns, h, w)`."""
+    if not torch.compiler.is_compiling():
+        return tiles[:, None] * gains.conj_physical()[:, None, None]
+    # The compiler fuses real arithmetic, and in PyTorch 2.11 it gets a complex product's strides wrong.
+    a, b = torch.view_as_real(tiles)[:, None].unbind(-1)
+    c, d = torch.view_as_real(gains)[:, None, None].unbind(-1)
+    return torch.view_as_complex(torch.stack([a * c + b * d, b * c - a * d], -1))
 
 
 def tile_size(length: int, taps: int) -> int:
