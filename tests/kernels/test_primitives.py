@@ -56,7 +56,8 @@ def test_image_does_not_depend_on_its_batch(case, device):
         case.operator(first[-1:], *rest),
         case.operator(torch.cat([first.flip(-1), first]), *rest),
     )
-    torch.testing.assert_close(alone, together[-1:], rtol=0, atol=0, equal_nan=True)
+    rounding = 2e-6 if case.name == "filter_fft" and device.type == "cuda" else 0  # cuFFT plans by batch size
+    torch.testing.assert_close(alone, together[-1:], rtol=0, atol=rounding, equal_nan=True)
 
 
 @needs_triton

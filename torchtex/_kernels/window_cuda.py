@@ -43,9 +43,17 @@ def _launch(
         return NotImplemented
     images, height, width = codes.shape
     bins = max(16, triton.next_power_of_2(depth))
-    columns = 64 if bins <= 256 else 16
+    rows, columns, step, warps = (
+        TILE_ROWS,
+        64 if bins <= 256 else 16,
+        32 if bins <= 128 else 16,
+        4 if bins <= 128 else 8,
+    )
+    if models is not None and embedding is None and bins <= 64:
+        # One warp sums over the bins with no barrier. Counts are exact, so the tiles may follow the batch.
+        rows, columns, step, warps = 128 if codes.numel() >= 1 << 23 else TILE_ROWS, 32, 64, 1
     window = min(window, 2 * max(height, width))
-    _slide[(images * triton.cdiv(height, TILE_ROWS) * triton.cdiv(width, columns),)](
+    _slide[(images * triton.cdiv(height, rows) * triton.cdiv(width, columns),)](
         codes,
         models,
         embedding,
@@ -58,10 +66,10 @@ def _launch(
         CLASSES=0 if models is None else models.shape[0],
         CHOICES=0 if models is None else models.shape[1],
         BINS=bins,
-        ROWS=TILE_ROWS,
+        ROWS=rows,
         COLUMNS=columns,
-        STEP=32 if bins <= 128 else 16,
-        num_warps=4 if bins <= 128 else 8,
+        STEP=step,
+        num_warps=warps,
         num_stages=1,
     )
 

@@ -138,7 +138,7 @@ def _direct_is_faster(batch: Tensor, kernels: Tensor) -> bool:
         return True  # tiles would pin the exported graph to one size
     taps = kernels.shape[1] * kernels.shape[2]
     if batch.is_cuda and not is_differentiated(batch, kernels):  # one launch against a dozen
-        return taps <= 81 or kernels.numel() * batch.shape[2] * batch.shape[3] < 1 << 31
+        return taps <= 81 or kernels.numel() * batch.shape[2] * batch.shape[3] < 1 << 32
     return taps <= 25
 
 

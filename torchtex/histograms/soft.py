@@ -120,7 +120,8 @@ class _LeanHistogram(torch.autograd.Function):
 def _pieces(whole: Tensor, margin: int) -> Iterator[tuple[tuple[slice, ...], ...]]:
     """Indices of each piece, of the piece with `margin` more rows, and of the one within the other."""
     count, bins, height, width = whole.shape
-    size = max(1 << 19 if whole.is_cpu else 1 << 24, whole.numel() // 64)
+    # On a GPU, the centres' gradient is slow for a few large images together, and quick for one.
+    size = max(1 << 19, whole.numel() // 64) if whole.is_cpu else 1 << 23
     rows, everything = max(size // (bins * width), 2 * margin, 1), slice(None)
     together = max(rows // height, 1)
     for first in range(0, count, together):
