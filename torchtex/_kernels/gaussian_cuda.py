@@ -7,6 +7,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from torchtex._kernels.nearest_cuda import locate_block
+
 MOST_FEATURES = 128  # more would not fit in shared memory
 
 
@@ -47,9 +49,7 @@ def _score(
     PIXELS: tl.constexpr,
     FEATURES: tl.constexpr,
 ) -> None:
-    blocks = tl.cdiv(pixels, PIXELS)
-    image = (tl.program_id(0) // blocks).to(tl.int64)
-    pixel = tl.program_id(0) % blocks * PIXELS + tl.arange(0, PIXELS)
+    image, pixel = locate_block(pixels, PIXELS)
     d = tl.arange(0, FEATURES)
     inside = (pixel < pixels)[:, None] & (d < DEPTH)[None, :]
     x = tl.load(features + (image * DEPTH + d[None, :]) * pixels + pixel[:, None], inside, 0.0)

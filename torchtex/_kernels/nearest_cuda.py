@@ -27,6 +27,15 @@ def nearest_centre(features: Tensor, centres: Tensor, codes: Tensor) -> Any:
 
 
 @triton.jit
+def locate_block(pixels: tl.tensor, PIXELS: tl.constexpr) -> tl.tuple:
+    """This program's image, and its run of pixels there."""
+    blocks = tl.cdiv(pixels, PIXELS)
+    image = (tl.program_id(0) // blocks).to(tl.int64)
+    pixel = tl.program_id(0) % blocks * PIXELS + tl.arange(0, PIXELS)
+    return image, pixel
+
+
+@triton.jit
 def _assign(
     features: tl.tensor,
     centres: tl.tensor,
@@ -38,9 +47,7 @@ def _assign(
     CENTRES: tl.constexpr,
     FEATURES: tl.constexpr,
 ) -> None:
-    blocks = tl.cdiv(pixels, PIXELS)
-    image = (tl.program_id(0) // blocks).to(tl.int64)
-    pixel = tl.program_id(0) % blocks * PIXELS + tl.arange(0, PIXELS)
+    image, pixel = locate_block(pixels, PIXELS)
     least = tl.full((PIXELS,), float("inf"), tl.float32)
     winner = tl.zeros((PIXELS,), tl.int32)
     for first_centre in range(0, COUNT, CENTRES):
