@@ -82,6 +82,8 @@ LAYERS = [
     fitted("dictionary", lambda: torchtex.TextonDictionary(5, 2).fit(torch.rand(1, 2, 9, 9))),
     fitted("mixture", lambda: torchtex.GaussianMixture(2, 2).fit(torch.rand(99, 2))),
 ]
+# A descriptor with no row of its own is checked with its default arguments.
+LAYERS += [descriptor(name) for name in torchtex.DESCRIPTORS if name not in map(str, LAYERS)]
 
 
 def each(condition=lambda layer: True):
@@ -91,10 +93,6 @@ def each(condition=lambda layer: True):
 def assert_same(actual, expected):
     """To float32 rounding, which TF32 or half precision would far exceed."""
     assert_close(actual, expected, rtol=1e-5, atol=2e-5 * expected.abs().max().item())
-
-
-def test_every_descriptor_has_a_row():
-    assert set(torchtex.DESCRIPTORS) <= {layer.name for layer in LAYERS}
 
 
 @each()
@@ -281,7 +279,7 @@ def test_runs_in_data_loader_workers(start):
 def test_descriptors_import_only_what_they_use():
     script = """
 import sys, torch, torchtex
-descriptors = torchtex.DESCRIPTORS
+descriptors = dict(torchtex.DESCRIPTORS)
 assert not {"kornia", "numba", "matplotlib"} & set(sys.modules)
 for make in descriptors.values():
     make()(torch.rand(1, 3, 8, 8))

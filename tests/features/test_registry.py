@@ -1,12 +1,14 @@
 """What every descriptor promises to recipes."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from torchtex import DESCRIPTORS, make_descriptor
+from torchtex import DESCRIPTORS, Gabor, Patches, make_descriptor
 from torchtex.features import descriptor
 
 each_name = pytest.mark.parametrize("name", DESCRIPTORS)
@@ -17,6 +19,18 @@ def assert_same(name, actual, expected):
         assert (actual - expected).abs().gt(1e-4).float().mean() < 1e-3
     else:
         assert_close(actual, expected, rtol=1e-4, atol=1e-4, equal_nan=True)
+
+
+def test_names_are_listed_without_importing_pytorch():
+    script = "import sys, torchtex; print(*torchtex.DESCRIPTORS); sys.exit('torch' in sys.modules)"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert run.stdout.split() == list(DESCRIPTORS)
+
+
+def test_names_give_classes_and_a_program_can_add_its_own(monkeypatch):
+    monkeypatch.setitem(DESCRIPTORS, "mine", Patches)
+    assert DESCRIPTORS["gabor"] is dict(DESCRIPTORS)["gabor"] is Gabor
+    assert make_descriptor({"name": "mine", "size": 3}).radius == 1
 
 
 @each_name

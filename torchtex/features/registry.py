@@ -1,49 +1,49 @@
-"""The descriptors by name, as recipes and the command line know them."""
+"""The descriptors by name. Listing the names imports no PyTorch, so that `--help` answers at once."""
 
+from collections import UserDict
 from collections.abc import Callable, Mapping
 from inspect import signature
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
-from torch import nn
-
-from torchtex._checks import check_choice
-from torchtex.features.berkeley import Berkeley
-from torchtex.features.blobworld import Blobworld, PolarityScale
-from torchtex.features.cielab import CIELAB
-from torchtex.features.even_gabor import EvenGabor
-from torchtex.features.gabor import Gabor
-from torchtex.features.glcm import GLCM
-from torchtex.features.gradients import GradientHistograms
-from torchtex.features.joined import Joined
-from torchtex.features.laws import Laws
-from torchtex.features.lbp import LBP
-from torchtex.features.mr8 import MR8
-from torchtex.features.patches import Patches
-from torchtex.features.ring_wedge import RingWedge, SortedRingWedge
-from torchtex.features.scale import LindebergScale
-
-DESCRIPTORS: dict[str, Callable[..., nn.Module]] = {
-    "ring-wedge": RingWedge,
-    "sorted-ring-wedge": SortedRingWedge,
-    "gabor": Gabor,
-    "even-gabor": EvenGabor,
-    "mr8": MR8,
-    "berkeley": Berkeley,
-    "laws": Laws,
-    "lbp": LBP,
-    "glcm": GLCM,
-    "patches": Patches,
-    "cielab": CIELAB,
-    "blobworld": Blobworld,
-    "gradients": GradientHistograms,
-    "lindeberg-scale": LindebergScale,
-    "polarity-scale": PolarityScale,
-    "joined": Joined,
-}
+if TYPE_CHECKING:
+    from torch import nn
 
 
-def make_descriptor(choice: str | Mapping[str, Any]) -> nn.Module:
+class _Registry(UserDict[str, Any]):
+    """Names to classes. An entry may be "module:Class", in this folder, which is imported when looked up."""
+
+    def __getitem__(self, name: str) -> Callable[..., "nn.Module"]:
+        entry = super().__getitem__(name)
+        return resolve_name(f"torchtex.features.{entry}") if isinstance(entry, str) else entry
+
+
+DESCRIPTORS = _Registry(
+    {
+        "ring-wedge": "ring_wedge:RingWedge",
+        "sorted-ring-wedge": "ring_wedge:SortedRingWedge",
+        "gabor": "gabor:Gabor",
+        "even-gabor": "even_gabor:EvenGabor",
+        "mr8": "mr8:MR8",
+        "berkeley": "berkeley:Berkeley",
+        "laws": "laws:Laws",
+        "lbp": "lbp:LBP",
+        "glcm": "glcm:GLCM",
+        "patches": "patches:Patches",
+        "cielab": "cielab:CIELAB",
+        "blobworld": "blobworld:Blobworld",
+        "gradients": "gradients:GradientHistograms",
+        "lindeberg-scale": "scale:LindebergScale",
+        "polarity-scale": "blobworld:PolarityScale",
+        "joined": "joined:Joined",
+    }
+)
+
+
+def make_descriptor(choice: str | Mapping[str, Any]) -> "nn.Module":
     """A descriptor from its name, or from a mapping of "name" and its arguments. "cielab+gabor" joins two."""
+    from torchtex._checks import check_choice  # which imports PyTorch
+
     arguments = dict(choice) if isinstance(choice, Mapping) else {"name": choice}
     name: Any = arguments.pop("name", None)
     if isinstance(name, str) and "+" in name:
