@@ -11,8 +11,8 @@ from torch import Tensor
 
 import torchtex
 from benchmarks.common import record, timed
-from benchmarks.forest import Forest
 from benchmarks.scribbles import scribble
+from benchmarks.speed.peers.segmenting import Forest
 from torchtex.datasets import ImageMaskFolder, Mosaic, MosaicFolder, make_mosaics
 from torchtex.metrics import accuracy, mean_iou
 

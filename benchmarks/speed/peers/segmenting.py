@@ -1,9 +1,12 @@
-"""The peer: scikit-image's trainable segmentation, a random forest on multiscale features."""
+"""Segmenting by scikit-image's multiscale features, with a random forest or with k-means."""
 
 from collections.abc import Sequence
 
 import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter
 from skimage.feature import multiscale_basic_features
+from sklearn.cluster import KMeans
 from sklearn.ensemble import RandomForestClassifier
 from torch import Tensor
 
@@ -31,3 +34,10 @@ class Forest:
 
     def __call__(self, image: Tensor) -> np.ndarray:
         return self.trees.predict(self.describe(image)).reshape(image.shape[1:])
+
+
+def kmeans_peer(image: Tensor, classes: int) -> Tensor:
+    features = multiscale_basic_features(image.numpy(), sigma_min=1, sigma_max=8, channel_axis=0)
+    rows = gaussian_filter(features, (8, 8, 0)).reshape(image[0].numel(), -1)
+    labels = KMeans(classes, random_state=0).fit_predict((rows - rows.mean(0)) / rows.std(0))
+    return torch.from_numpy(labels).view(image.shape[1:]).long()

@@ -1,0 +1,114 @@
+"""Measures one operator: checks each peer's result, then times those that agree."""
+
+import math
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from benchmarks.common import take_turns
+from benchmarks.speed.floors import floor
+from benchmarks.speed.memory import weighed
+from benchmarks.speed.processes import Command, first_call
+from benchmarks.speed.table import BASE, SMALL, Case, Contest, Operator, Peer, Row, pixels
+
+OURS = "torchtex"
+TURN = 0.12  # seconds that each contender is called for
+SLOW = 0.3  # a call that takes longer is timed once
+LONGEST = 5.0  # a peer that would take longer is skipped
+FAR_BEHIND = 3  # on the CPU, so is a slow or compiled peer that took this many times the fastest peer's time
+
+
+def measure(
+    operator: Operator, cases: Sequence[Case], quick: bool = False, earlier: Sequence[Row] = ()
+) -> Iterator[Row]:
+    """A row for each case. `earlier` rows of other cases help to foresee which peers would be too slow.
+
+    A quick run calls each contender once, and compiles no peer.
+    """
+    names = [str(case) for case in cases]
+    known = [row for row in earlier if row["operator"] == operator.name and row["case"] not in names]
+    if cases[0].size != SMALL:  # imports must not fall in a call that is timed once
+        for name, peer in _peers(operator.build(Case(SMALL, 1, cases[0].device)), cases[0]).items():
+            if name != "torch.compile":
+                peer.work()
+    for case in cases:
+        contest = operator.build(case, **case.changed)
+        peers = _peers(contest, case)
+        skipped = _too_slow(peers, known, case) | ({"torch.compile"} & set(peers) if quick else set())
+        entrants = {name: peer for name, peer in peers.items() if name not in skipped}
+        row = _race(contest, entrants, case, 0 if quick else TURN, operator.once)
+        if skipped:
+            row["skipped"] = sorted(skipped)
+        if case == Case(BASE, 1, case.device) and not isinstance(contest.ours, Command):
+            row["first call ms"] = 1e3 * first_call(contest.ours, case.device)
+        shape = {"case": str(case), "size": list(case.size), "batch": case.batch}
+        known.append(_rounded({"operator": operator.name, **shape, "changed": dict(case.changed), **row}))
+        yield known[-1]
+
+
+def _peers(contest: Contest, case: Case) -> dict[str, Peer]:
+    return {name: peer for name, peer in contest.peers.items() if peer.on_gpu or case.device == "cpu"}
+
+
+def _too_slow(peers: Mapping[str, Peer], known: Sequence[Row], case: Case) -> set[str]:
+    """Foreseen from the largest smaller case that each peer ran. A small image's time is mostly overhead."""
+    foreseen = {
+        name: entry["ms"] / 1e3 / pixels(row) * case.pixels
+        for row in sorted(known, key=pixels)
+        for name, entry in row["peers"].items()
+        if pixels(row) <= case.pixels and not row["changed"] and name in peers and peers[name].share == 1
+    }
+    best = min(foreseen.values(), default=0) if case.device == "cpu" and case.pixels > 256**2 else math.inf
+    return {
+        name
+        for name, seconds in foreseen.items()
+        if seconds > LONGEST or (seconds > FAR_BEHIND * best and (seconds > SLOW or name == "torch.compile"))
+    }
+
+
+def _race(contest: Contest, peers: Mapping[str, Peer], case: Case, turn: float, once: bool) -> Row:
+    if isinstance(contest.ours, Command):
+        megabytes, seconds, _ = weighed(contest.ours, "cpu")
+        return {**_summary([seconds]), "MB": megabytes, "peers": {}}
+    if not once:
+        contest.ours()  # any case may compile a kernel
+    result, seconds, megabytes = weighed(contest.ours, case.device)
+    times, entries, row = {OURS: [seconds]}, {OURS: {"MB": megabytes}}, {}
+    for name, peer in peers.items():
+        if peer.prepares:
+            peer.work()
+        theirs, seconds, megabytes = weighed(peer.work, case.device)
+        check = peer.check or contest.check
+        error = check.error(result, theirs)
+        del theirs
+        if error <= check.tolerance:
+            times[name], entries[name] = [seconds], {"MB": megabytes, "error": error}
+        else:
+            row.setdefault("disagrees", {})[name] = error
+    if contest.operations is not None:
+        row["floor"] = floor(contest.ours, result, contest.operations * case.pixels, case.device)
+    del result
+
+    works = {OURS: contest.ours} | {name: peer.work for name, peer in peers.items()}
+    brief = {name: works[name] for name in times if times[name][0] < SLOW and turn}
+    times |= take_turns(brief, turn * len(brief))
+    for name in times:
+        share = peers[name].share if name in peers else 1
+        entries[name] = _summary([seconds / share for seconds in times[name]]) | entries[name]
+        if share < 1:
+            entries[name] |= {"MB": None, "scaled from": share}
+    return {**entries.pop(OURS), "peers": entries, **row}
+
+
+def _summary(times: Sequence[float]) -> Row:
+    """The spread is the range of the middle half of the calls, over their median."""
+    if len(times) == 1:
+        return {"ms": 1e3 * times[0], "spread": None, "calls": 1}
+    low, middle, high = statistics.quantiles(times, method="inclusive")
+    return {"ms": 1e3 * middle, "spread": (high - low) / middle, "calls": len(times)}
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _rounded(part) for name, part in value.items()}
+    return float(f"{value:.4g}") if isinstance(value, float) else value

@@ -1,0 +1,120 @@
+"""LBP, co-occurrence, gradient histograms and scale selection."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import cv2
+import numpy as np
+import skimage.feature
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from benchmarks.speed.peers.arrays import on_all_cores, planes_of
+from torchtex.features.filtering import gaussian_radius
+
+_STEPS = ((0, 1), (1, 1), (1, 0), (1, -1))
+
+
+def skimage_lbp(images: np.ndarray, points: int, radius: int, method: str) -> np.ndarray:
+    code = partial(skimage.feature.local_binary_pattern, P=points, R=radius, method=method)
+    planes = on_all_cores(code, images, images[0].size)
+    return np.stack(planes) if len(planes) > 1 else planes[0]
+
+
+def plain_lbp(batch: Tensor, points: int, radius: int, table: Tensor | None) -> Tensor:
+    """Shifted views, compared with the centre. `table` gives each pattern's code; without one, "uniform"."""
+    centre, (height, width) = batch[:, 0], batch.shape[2:]
+    padded, bits = F.pad(batch, (radius,) * 4, "reflect")[:, 0], []
+    for point in range(points):
+        angle = 2 * math.pi * point / points
+        y, x = round(radius - radius * math.sin(angle), 5), round(radius + radius * math.cos(angle), 5)
+        rows, columns = ({math.ceil(t): t % 1, math.floor(t): 1 - t % 1} for t in (y, x))
+        corners = [
+            (padded[:, row : row + height, column : column + width] - centre) * (down * across)
+            for row, down in rows.items()
+            for column, across in columns.items()
+        ]
+        bits.append(sum(corners[1:], corners[0]) >= -1e-7)
+    if table is not None:
+        return table[sum(bit.int() << point for point, bit in enumerate(bits))]
+    changes = sum((bit ^ bits[point - 1]).int() for point, bit in enumerate(bits))
+    return sum(bit.int() for bit in bits).where(changes <= 2, points + 1).long()
+
+
+def skimage_glcm(grey: np.ndarray, corners: np.ndarray, window: int, levels: int) -> np.ndarray:
+    """`(N, 5)`, for the windows with these upper left corners."""
+    features, names = [], ("ASM", "entropy", "homogeneity", "contrast", "correlation")
+    for y, x in corners:
+        pixels = grey[y : y + window, x : x + window]
+        matrix = skimage.feature.graycomatrix(pixels, [1], np.arange(4) * np.pi / 4, levels, symmetric=True)
+        features.append([skimage.feature.graycoprops(matrix, name).mean() for name in names])
+    return np.array(features)
+
+
+def plain_glcm(batch: Tensor, window: int, levels: int) -> Tensor:
+    """A box filter of each pair of levels, one level's pairs at a time."""
+    grey = F.pad((batch * levels).long().clamp(max=levels - 1), (window // 2,) * 4, value=-1)
+    total = 0
+    for down, across in _STEPS:
+        height, width = grey.shape[2] - down, grey.shape[3] - abs(across)
+        first = grey[..., :height, max(-across, 0) :][..., :width]
+        second = grey[..., down:, max(across, 0) :][..., :width]
+        low, high = first.minimum(second), first.maximum(second)
+
+        box = partial(_box, tall=window - down, wide=window - abs(across))
+        pairs, energy, entropy = box(low >= 0), 0, 0
+        partners = torch.arange(levels, device=batch.device)[:, None, None]
+        for level in range(levels):
+            share = box(high.where(low == level, -1) == partners[level:]) / pairs
+            p = share.where(partners[level:] == level, share / 2)
+            energy, entropy = energy + (share * p).sum(1, True), entropy - share.xlogy(p).sum(1, True)
+        gap = (high - low) ** 2
+        terms = torch.cat([1 / (1 + gap), gap, low + high, low**2 + high**2], dim=1) * (low >= 0)
+        homogeneity, contrast, sums, squares = (box(terms) / pairs).split(1, dim=1)
+        correlation = (1 - contrast / (squares - sums**2 / 2)).where(contrast > 0, 1)
+        total = total + torch.cat([energy, entropy, homogeneity, contrast, correlation], dim=1)
+    return total / len(_STEPS)
+
+
+def _box(planes: Tensor, tall: int, wide: int) -> Tensor:
+    return F.avg_pool2d(F.avg_pool2d(planes.float(), (tall, 1), 1), (1, wide), 1)
+
+
+def opencv_blur(image: np.ndarray, sigma: float, out: np.ndarray | None = None) -> np.ndarray:
+    return cv2.GaussianBlur(image, (2 * gaussian_radius(sigma) + 1,) * 2, sigma, dst=out)
+
+
+def opencv_gradients(images: np.ndarray, sigmas: Sequence[float], bins: int, window: int) -> np.ndarray:
+    def fill(image: np.ndarray, scale: int, planes: np.ndarray) -> None:
+        sigma = sigmas[scale]
+        blurred = opencv_blur(image, sigma)
+        x, y = (cv2.Sobel(blurred, -1, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1)))
+        trace, cos, sin = (opencv_blur(part, sigma) for part in (x * x + y * y, x * x - y * y, 2 * x * y))
+        gap, angle = cv2.cartToPolar(cos, sin)
+        magnitude, position = sigma * cv2.sqrt((trace + gap) / 2), angle * (bins / 2 / math.pi)
+        for centre, plane in enumerate(planes):
+            share = cv2.absdiff(cv2.absdiff(position, centre), bins / 2)
+            share += 1 - bins / 2
+            cv2.blur(cv2.max(share, 0) * magnitude, (window, window), dst=plane)
+
+    return planes_of(images, len(sigmas) * bins, fill, len(sigmas))
+
+
+def opencv_scale(images: np.ndarray, sigmas: Sequence[float]) -> np.ndarray:
+    def determinant(image: np.ndarray, sigma: float) -> np.ndarray:
+        blurred = opencv_blur(image, sigma)
+        xx, yy = (cv2.Sobel(blurred, -1, *order, ksize=1, scale=sigma**2) for order in ((2, 0), (0, 2)))
+        xy = cv2.Sobel(blurred, -1, 1, 1, scale=sigma**2 / 4)
+        xx *= yy
+        xx -= np.square(xy, out=xy)
+        return xx
+
+    result = np.full_like(images, sigmas[0])
+    for image, chosen in zip(images, result, strict=True):
+        strongest, *others = on_all_cores(partial(determinant, image), sigmas, image.size)
+        for sigma, strength in zip(sigmas[1:], others, strict=True):
+            cv2.copyTo(np.full_like(image, sigma), cv2.compare(strength, strongest, cv2.CMP_GT), chosen)
+            cv2.max(strongest, strength, strongest)
+    return result
