@@ -7,31 +7,44 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from torch import Tensor
 
 from torchtex._checks import check_images, check_labels
 
+# Ten strong colours, then their pale twins.
+_TINTS = colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])[:, :3]
+
 
 def plot_segmentation(image: Tensor, labels: Tensor, samples: Mapping[str, Tensor] | None = None) -> Figure:
-    """A `(C, H, W)` image, plain and tinted by its `(H, W)` labels. `samples` show classes 0, 1, ..."""
+    """A `(C, H, W)` image, plain and tinted by its `(H, W)` labels. `samples` show classes 0, 1, ...
+
+    Labels under 20 have the same tint in every picture, and -1 has none.
+    """
     check_images(image, "image", axes="C, H, W")
     check_labels(labels, "labels", "H, W")
     if labels.shape != image.shape[1:]:
         raise ValueError(
             f"labels must have the image's size {tuple(image.shape[1:])}, got {tuple(labels.shape)}"
         )
-    values = labels.cpu().numpy()
-    indices = values if samples else np.searchsorted(np.unique(values[values >= 0]), values)
-    palette = colormaps["tab10" if indices.max() < 10 else "tab20"]
+    values = labels.cpu().long().numpy()
+    classes = np.unique(values[values >= 0])
+    numbered = samples or classes.max(initial=0) < len(_TINTS)
+    palette = _TINTS[(classes if numbered else np.arange(len(classes))) % len(_TINTS)]
     figure = Figure((9, 4), layout="constrained")
     rows = len(samples or "_")
     grid = figure.add_gridspec(rows, 3, width_ratios=[0.9 / rows if samples else 1e-3, 1, 1])
     for row, (name, sample) in enumerate((samples or {}).items()):
         axes = _show(figure.add_subplot(grid[row, 0]), sample, name)
-        axes.spines[:].set(color=palette(row % palette.N), linewidth=4)
+        axes.spines[:].set(color=_TINTS[row % len(_TINTS)], linewidth=4)
     _show(figure.add_subplot(grid[:, 1]), image, "image")
-    tint = palette(indices % palette.N, alpha=0.5 * (values >= 0))
-    _show(figure.add_subplot(grid[:, 2]), image, "labels").imshow(tint, interpolation="nearest")
+    tints = np.zeros((len(classes) + 1, 4), np.uint8)  # the first is clear
+    tints[1:, :3], tints[1:, 3] = (255 * palette).round(), 128
+    axes = _show(figure.add_subplot(grid[:, 2]), image.mean(0, keepdim=True), "labels")
+    axes.imshow(tints[np.searchsorted(classes, values, side="right")], interpolation="nearest")
+    if not samples and 0 < len(classes) <= len(_TINTS):
+        key = [Patch(color=tint, label=str(value)) for value, tint in zip(classes, palette, strict=True)]
+        axes.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + (len(key) > 10))
     return figure
 
 
@@ -43,7 +56,12 @@ def rendered(figure: Figure) -> np.ndarray:
 
 
 def _show(axes: Axes, image: Tensor, title: str) -> Axes:
-    axes.imshow(image.detach().float().mean(0).cpu().numpy(), cmap="gray")
+    """RGB in colour, and other bands by their mean. The values are stretched over their range."""
+    pixels = image.detach().float().cpu()
+    pixels = pixels.movedim(0, 2) if len(pixels) == 3 else pixels.mean(0)
+    known = pixels[pixels.isfinite()]
+    low, high = known.aminmax() if len(known) else (0, 0)
+    axes.imshow(((pixels - low) / (high - low or 1)).clamp(0, 1).numpy(), cmap="gray", vmin=0, vmax=1)
     axes.set(xticks=[], yticks=[])
     axes.set_title(title, parse_math=False)
     return axes
