@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -11,9 +10,9 @@ from matplotlib.patches import Patch
 from torch import Tensor
 
 from torchtex._checks import check_images, check_labels
+from torchtex.plots.colours import class_colours
 
-# Ten strong colours, then their pale twins.
-_TINTS = colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])[:, :3]
+_MOST_KEYED = 20  # after which colours repeat
 
 
 def plot_segmentation(image: Tensor, labels: Tensor, samples: Mapping[str, Tensor] | None = None) -> Figure:
@@ -29,21 +28,23 @@ def plot_segmentation(image: Tensor, labels: Tensor, samples: Mapping[str, Tenso
         )
     values = labels.cpu().long().numpy()
     classes = np.unique(values[values >= 0])
-    numbered = samples or classes.max(initial=0) < len(_TINTS)
-    palette = _TINTS[(classes if numbered else np.arange(len(classes))) % len(_TINTS)]
+    numbered = samples or classes.max(initial=0) < _MOST_KEYED
+    palette = class_colours(classes if numbered else np.arange(len(classes)))
     figure = Figure((9, 4), layout="constrained")
     rows = len(samples or "_")
     grid = figure.add_gridspec(rows, 3, width_ratios=[0.9 / rows if samples else 1e-3, 1, 1])
     for row, (name, sample) in enumerate((samples or {}).items()):
         axes = _show(figure.add_subplot(grid[row, 0]), sample, name)
-        axes.spines[:].set(color=_TINTS[row % len(_TINTS)], linewidth=4)
+        axes.spines[:].set(color=class_colours(np.array(row)) / 255, linewidth=4)
     _show(figure.add_subplot(grid[:, 1]), image, "image")
     tints = np.zeros((len(classes) + 1, 4), np.uint8)  # the first is clear
-    tints[1:, :3], tints[1:, 3] = (255 * palette).round(), 128
+    tints[1:, :3], tints[1:, 3] = palette, 128
     axes = _show(figure.add_subplot(grid[:, 2]), image.mean(0, keepdim=True), "labels")
     axes.imshow(tints[np.searchsorted(classes, values, side="right")], interpolation="nearest")
-    if not samples and 0 < len(classes) <= len(_TINTS):
-        key = [Patch(color=tint, label=str(value)) for value, tint in zip(classes, palette, strict=True)]
+    if not samples and 0 < len(classes) <= _MOST_KEYED:
+        key = [
+            Patch(color=tint / 255, label=str(value)) for value, tint in zip(classes, palette, strict=True)
+        ]
         axes.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + (len(key) > 10))
     return figure
 
