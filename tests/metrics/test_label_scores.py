@@ -102,3 +102,17 @@ def test_bad_arguments():
 def test_importing_loads_no_compiler_or_solver():
     code = "import sys; from torchtex.metrics import *; assert not {'numba', 'maxflow'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("low", [-3, -1, 0, 55, 2**63 - 9])
+@pytest.mark.parametrize("run", [1, 45])
+def test_small_and_large_values_are_counted_alike(low, run):
+    """Values up to 62 index a table, in blocks that may hold one pair. One beyond sends all to the hash."""
+    values = torch.randint(8, (2, 101, 137 // run)).repeat_interleave(run, 2) + low
+    for last in low, low + 8:
+        values[0, -1, -1] = last
+        result, truth = values
+        pairs, pixels = values[:, truth != -1].unique(dim=1, return_counts=True)
+        found = confusion_matrix(result, truth)
+        cells = zip(found.result.tolist(), found.truth.tolist(), found.pixels.tolist(), strict=True)
+        assert sorted(cells) == list(zip(*pairs.tolist(), pixels.tolist(), strict=True))

@@ -1,39 +1,101 @@
-"""Numbers the distinct pairs of two arrays with a hash table: linear time, whatever the values."""
+"""Counts and numbers the distinct pairs of two flat int64 arrays, in linear time whatever the values."""
 
 import numpy as np
+import torch
 
-from torchtex._kernels.cpu import jit
+from torchtex._kernels.cpu import inline_jit, jit, run_parallel
+
+_SMALL = 64  # values from -1 to this less two index a table directly
+_BLOCK = 32  # pairs that are counted at once if they are all the same
+_PART = 100_000  # pairs that are worth a table and a thread
 
 
 def count_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Rows of (first value, second value, count) from two flat int64 arrays, in order of first appearance."""
+    """`(3, pairs)`: first values, second values and counts, in order of first appearance."""
     return _tabulate(first, second, np.empty(0, np.int64))
 
 
+def count_small_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
+    """The same in sorted order, on every core. None unless all values are small, as those of classes are."""
+    parts = min(torch.get_num_threads(), len(first) // _PART + 1)
+    tables = np.zeros((parts, _SMALL**2 + 1), np.int64)
+    run_parallel(_count_directly, parts, first, second, tables, item_cost=4 * len(first) // parts)
+    return _filled_cells(tables)
+
+
 def renumber(values: np.ndarray, second: np.ndarray | None = None) -> np.ndarray:
-    """Distinct values, or pairs with `second`, as 0, 1, ... in order of first appearance. Flat int64."""
+    """Distinct values, or pairs with `second`, as 0, 1, ... in order of first appearance."""
     numbers = np.empty_like(values)
+    if second is None and len(values):
+        low, high = int(values.min()), int(values.max())
+        if high - low < 2 * len(values):
+            _number_directly(values, low, np.full(high - low + 1, -1), numbers)
+            return numbers
     _tabulate(values, values if second is None else second, numbers)
     return numbers
 
 
 def _tabulate(first: np.ndarray, second: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    rows, start, used = np.empty((0, 3), np.int64), 0, 0
+    """By a hash table. When that fills, it grows to what the rest would need at the rate so far."""
+    table, room, start, used = np.empty((3, 0), np.int64), 1024, 0, 0
     while start < len(first):
-        rows, earlier = np.empty((max(4 * used, 1024), 3), np.int64), rows
-        rows[:used] = earlier
-        slots = np.full(2 * len(rows), -1, np.int32)
-        start, used = _fill(first, second, numbers, rows, slots, start, used)
-    return rows[:used]
+        table, earlier = np.empty((3, room), np.int64), table
+        table[:, :used] = earlier
+        slots = np.full(1 << (3 * room // 2).bit_length(), -1, np.int32)
+        start, used = _fill(first, second, numbers, table, slots, start, used)
+        room = min(max(5 * used * len(first) // start // 4, 2 * used), 64 * used)
+    return table[:, :used]
 
 
 @jit
-def _slot(slots: np.ndarray, rows: np.ndarray, first: int, second: int) -> int:
-    """The slot that points to this pair's row, or the empty one where it belongs."""
+def _count_directly(first: np.ndarray, second: np.ndarray, tables: np.ndarray, start: int, stop: int) -> None:
+    """Each table counts its own part of the arrays. Its last cell is set if a value does not fit."""
+    for part in range(start, stop):
+        table, end = tables[part], len(first) * (part + 1) // len(tables)
+        for block in range(len(first) * part // len(tables), end, _BLOCK):
+            length, changes, bits = min(_BLOCK, end - block), 0, 0
+            a, b = first[block], second[block]
+            for i in range(np.uint64(block), np.uint64(block + length)):  # unsigned, so that it vectorises
+                changes |= (first[i] ^ a) | (second[i] ^ b)
+                bits |= (first[i] + 1) | (second[i] + 1)
+            if not 0 <= bits < _SMALL:
+                table[-1] = 1
+                return
+            if not changes:
+                table[(a + 1) * _SMALL + b + 1] += length
+                continue
+            for i in range(np.uint64(block), np.uint64(block + length)):
+                table[np.uint64((first[i] + 1) * _SMALL + second[i] + 1)] += 1
+
+
+@jit
+def _filled_cells(tables: np.ndarray) -> np.ndarray | None:
+    total = tables[0]
+    for part in range(1, len(tables)):
+        total += tables[part]
+    if total[-1]:
+        return None
+    cells = np.flatnonzero(total)
+    return np.stack((cells // _SMALL - 1, cells % _SMALL - 1, total[cells]))
+
+
+@jit
+def _number_directly(values: np.ndarray, low: int, known: np.ndarray, numbers: np.ndarray) -> None:
+    used = 0
+    for index, value in enumerate(values):
+        if known[value - low] < 0:
+            known[value - low] = used
+            used += 1
+        numbers[index] = known[value - low]
+
+
+@inline_jit
+def _slot(slots: np.ndarray, table: np.ndarray, first: int, second: int) -> int:
+    """The slot that points to this pair's column, or the empty one where it belongs."""
     mixed = (np.uint64(first) * np.uint64(0x9E3779B97F4A7C15)) ^ np.uint64(second)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
     slot = np.int64(mixed >> np.uint64(32)) & (len(slots) - 1)
-    while slots[slot] >= 0 and (rows[slots[slot], 0] != first or rows[slots[slot], 1] != second):
+    while slots[slot] >= 0 and (table[0, slots[slot]] != first or table[1, slots[slot]] != second):
         slot = (slot + 1) & (len(slots) - 1)
     return int(slot)
 
@@ -43,23 +105,23 @@ def _fill(
     first: np.ndarray,
     second: np.ndarray,
     numbers: np.ndarray,
-    rows: np.ndarray,
+    table: np.ndarray,
     slots: np.ndarray,
     start: int,
     used: int,
 ) -> tuple[int, int]:
-    """Count from `start` until the arrays end or `rows` is full. A run of one pair costs one look-up."""
-    for row in range(used):
-        slots[_slot(slots, rows, rows[row, 0], rows[row, 1])] = row
-    while start < len(first) and used < len(rows):
+    """Count from `start` until the arrays end or `table` is full. A run of one pair costs one look-up."""
+    for column in range(used):
+        slots[_slot(slots, table, table[0, column], table[1, column])] = column
+    while start < len(first) and used < table.shape[1]:
         a, b, stop = first[start], second[start], start + 1
         while stop < len(first) and first[stop] == a and second[stop] == b:
             stop += 1
-        slot = _slot(slots, rows, a, b)
+        slot = _slot(slots, table, a, b)
         if slots[slot] < 0:
-            slots[slot], rows[used, 0], rows[used, 1], rows[used, 2] = used, a, b, 0
+            slots[slot], table[0, used], table[1, used], table[2, used] = used, a, b, 0
             used += 1
-        rows[slots[slot], 2] += stop - start
+        table[2, slots[slot]] += stop - start
         for index in range(start, min(stop, len(numbers))):
             numbers[index] = slots[slot]
         start = stop

@@ -110,10 +110,16 @@ def label_arrays(
     return found, np.where(true == ignore, UNLABELLED, true)
 
 
-def cross(result: np.ndarray, truth: np.ndarray, ignore: int | None = None) -> Confusion:
-    from torchtex._kernels.pairs_cpu import count_pairs
+def cross(
+    result: np.ndarray, truth: np.ndarray, ignore: int | None = None, ordered: bool = False
+) -> Confusion:
+    """If `ordered`, the cells come in the order that they first appear."""
+    from torchtex._kernels.pairs_cpu import count_pairs, count_small_pairs
 
-    table = count_pairs(truth.ravel(), result.ravel())
-    labelled = table[:, 0] != UNLABELLED
-    columns = (column[labelled] for column in table.T)
-    return Confusion(UNLABELLED if ignore is None else ignore, *columns)
+    pair = truth.ravel(), result.ravel()
+    table = None if ordered else count_small_pairs(*pair)
+    table = count_pairs(*pair) if table is None else table
+    labelled = table[0] != UNLABELLED
+    return Confusion(
+        UNLABELLED if ignore is None else ignore, *(table if labelled.all() else table[:, labelled])
+    )

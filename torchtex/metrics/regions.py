@@ -100,7 +100,11 @@ def score_regions(
             tables = [table for table in tables if table.pixels]
             covered = np.concatenate([np.zeros(0), *(table.covered() for table in tables)])
             row = _measure(tables, levels) | {"covered": covered.sum()}
-            previous, best = current.copy(), np.maximum(best, covered)
+            # An iterator may refill one buffer.
+            previous, best = (
+                current if isinstance(result, Tensor) else current.copy(),
+                np.maximum(best, covered),
+            )
         rows.append(row)
     if not rows or not truths:
         raise ValueError(f"result and truth must each hold a label map, got {len(rows)} and {len(truths)}")
@@ -126,7 +130,7 @@ def _overlaps(result: Tensor, truth: Tensor, ignore: int | None, connected: bool
         from skimage.measure import label
 
         found, true = (label(a, UNLABELLED, connectivity=1).astype(np.int64) - 1 for a in (found, true))
-    return Overlaps(cross(found, true))
+    return Overlaps(cross(found, true, ordered=True))
 
 
 def _measure(tables: list[Overlaps], overlaps: np.ndarray) -> dict[str, Any]:
