@@ -9,13 +9,15 @@ from benchmarks.common import take_turns
 from benchmarks.speed.floors import floor
 from benchmarks.speed.memory import weighed
 from benchmarks.speed.processes import Command, first_call
-from benchmarks.speed.table import BASE, SMALL, Case, Contest, Operator, Peer, Row, pixels
+from benchmarks.speed.table import BASE, COMPILED, SMALL, Case, Contest, Operator, Peer, Row, pixels
+from benchmarks.speed.targets import needed_peers
 
 OURS = "torchtex"
 TURN = 0.12  # seconds that each contender is called for
 SLOW = 0.3  # a call that takes longer is timed once
 LONGEST = 5.0  # a peer that would take longer is skipped
-FAR_BEHIND = 3  # on the CPU, so is a slow or compiled peer that took this many times the fastest peer's time
+# On the CPU, so is one that was this many times slower than another peer, if it is slow or must compile.
+FAR_BEHIND, COMPILED_BEHIND = 3, 1.5
 
 
 def measure(
@@ -29,12 +31,13 @@ def measure(
     known = [row for row in earlier if row["operator"] == operator.name and row["case"] not in names]
     if cases[0].size != SMALL:  # imports must not fall in a call that is timed once
         for name, peer in _peers(operator.build(Case(SMALL, 1, cases[0].device)), cases[0]).items():
-            if name != "torch.compile":
+            if name != COMPILED:
                 peer.work()
     for case in cases:
         contest = operator.build(case, **case.changed)
         peers = _peers(contest, case)
-        skipped = _too_slow(peers, known, case) | ({"torch.compile"} & set(peers) if quick else set())
+        skipped = _too_slow(peers, known, case) - needed_peers(operator.name, case)
+        skipped |= {COMPILED} & set(peers) if quick else set()
         entrants = {name: peer for name, peer in peers.items() if name not in skipped}
         row = _race(contest, entrants, case, 0 if quick else TURN, operator.once)
         if skipped:
@@ -62,7 +65,8 @@ def _too_slow(peers: Mapping[str, Peer], known: Sequence[Row], case: Case) -> se
     return {
         name
         for name, seconds in foreseen.items()
-        if seconds > LONGEST or (seconds > FAR_BEHIND * best and (seconds > SLOW or name == "torch.compile"))
+        if seconds > LONGEST
+        or seconds > (COMPILED_BEHIND * best if name == COMPILED else max(FAR_BEHIND * best, SLOW))
     }
 
 

@@ -17,6 +17,7 @@ ONE_SIZE, GROWTH = (BASE,), (SMALL, BASE, TENTH, LARGE)
 TO_2048 = (SMALL, (256, 256), BASE, (401, 403), TENTH, LARGE)
 TO_4096 = (*TO_2048, (4096, 4096))
 TEXTONS, CLASSES, WINDOWS = (16, 128, 512), (2, 8, 32), (5, 49, 101)
+COMPILED = "torch.compile"
 BATCHES = {"cpu": ((8, (256, 256)), (64, (256, 256))), "cuda": ((8, BASE), (64, BASE))}
 
 
@@ -117,4 +118,4 @@ def in_pytorch(function: Callable[..., Any], *arguments: Any, compiled: bool = T
         return made[0](*arguments)
 
     plain = {"plain PyTorch": Peer(lambda: function(*arguments), on_gpu=True)}
-    return plain | {"torch.compile": Peer(run_compiled, on_gpu=True, prepares=True)} if compiled else plain
+    return plain | {COMPILED: Peer(run_compiled, on_gpu=True, prepares=True)} if compiled else plain

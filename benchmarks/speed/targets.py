@@ -2,12 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import geometric_mean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.speed.cases import OPERATORS
-from benchmarks.speed.table import BASE, LARGE, TENTH, Row, pixels
+from benchmarks.speed.table import BASE, LARGE, TENTH, Case, Row, pixels
 
 FASTEST = "the fastest peer"
 # The least speed-up over a peer, from 400² to 2048², with parameters within a factor of two of the base's.
@@ -105,7 +105,7 @@ def _cpu_verdicts(name: str, cases: dict[str, Row]) -> Iterator[Verdict]:
         if (factor := growth(cases, measure)) is not None:
             pair = ["x".join(map(str, size)) for size in (TENTH, LARGE)]
             yield Verdict(f"growth of {what}", name, factor, 12, pair, at_most=True)
-    named = [row for row in rows if _near_base(row)]
+    named = [row for row in rows if _near_base(name, row["size"], row["changed"])]
     for peer, goal in [(peer, goal) for operator, peer, goal in RATIOS if operator == name]:
         scaled = any("scaled from" in row["peers"].get(peer, {}) for row in named)
         for verdict in _least(f"speed-up over {peer}", name, speed_ups(named, peer), goal):
@@ -144,9 +144,13 @@ def _least(target: str, name: str, values: dict[str, float], goal: float) -> Ite
         )
 
 
-def _near_base(row: Row) -> bool:
-    defaults = OPERATORS[row["operator"]].defaults
-    numbers = [
-        value / defaults[name] for name, value in row["changed"].items() if isinstance(value, int | float)
-    ]
-    return min(row["size"]) >= 400 and max(row["size"]) <= 2048 and all(0.5 <= n <= 2 for n in numbers)
+def needed_peers(name: str, case: Case) -> set[str]:
+    """Those without which a target could not be judged, however slow they are."""
+    near = case.device == "cpu" and _near_base(name, case.size, case.changed)
+    return {peer for operator, peer, _ in RATIOS if operator == name and near}
+
+
+def _near_base(name: str, size: Sequence[int], changed: Mapping[str, Any]) -> bool:
+    defaults = OPERATORS[name].defaults
+    factors = [value / defaults[key] for key, value in changed.items() if isinstance(value, int | float)]
+    return min(size) >= 400 and max(size) <= 2048 and all(0.5 <= factor <= 2 for factor in factors)

@@ -42,7 +42,7 @@ def window_distance(at: Case, textons: int = 64, classes: int = 5, window: int =
         "OpenCV + scikit-learn": Peer(
             lambda: windows.sklearn_chi2(windows.opencv_histogram(planes, textons, window), rows)
         ),
-        **in_pytorch(windows.plain_window_chi2, codes, models, window),
+        **in_pytorch(windows.plain_window_chi2, codes, models, window, compiled=not codes.is_cpu),
     }
     ours = partial(torchtex.window_distance, codes, models, window)
     return Contest(ours, peers, operations=4 * classes * min(textons, 2 * window))
@@ -116,12 +116,12 @@ def earth_movers_distance(at: Case) -> Contest:
     return Contest(partial(torchtex.earth_movers_distance, histograms, inputs.histograms(at, 5, 32), ground))
 
 
-def backward_contest(at: Case, ours, plain, slope: Tensor) -> Contest:
+def backward_contest(at: Case, ours, plain, slope: Tensor, compiled: bool = True) -> Contest:
     """A forward and a backward pass of functions of features and 32 centres."""
     leaves = inputs.features(at).requires_grad_(), inputs.centres(at, 32).clone().requires_grad_()
     peers = {
         name: Peer(partial(calls.gradient, peer.work, leaves, slope), True, peer.prepares)
-        for name, peer in in_pytorch(plain, *leaves).items()
+        for name, peer in in_pytorch(plain, *leaves, compiled=compiled).items()
     }
     return Contest(partial(calls.gradient, partial(ours, *leaves), leaves, slope), peers, close(1e-3))
 
@@ -133,6 +133,7 @@ def soft_local_histogram(at: Case, window: int = 25) -> Contest:
         partial(torchtex.soft_local_histogram, window=window),
         lambda features, centres: windows.box_filter(windows.plain_shares(features, centres), window),
         inputs.features(at).repeat(1, 2, 1, 1),
+        compiled=at.device != "cpu",
     )
 
 
