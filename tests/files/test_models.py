@@ -89,3 +89,12 @@ def test_released_models_give_the_labels_that_they_gave(path):
     """Each was fitted to `grain(disc())`. Breaking one takes a new format version and a migration."""
     expected = torchtex.read_mask(path.with_suffix(".png"))
     assert right(torchtex.load(path), torchtex.read_image(path.with_name("image.png")), expected) > 0.999
+
+
+def test_names_and_palette_come_with_format_two_and_default_before_it():
+    old, new = (
+        torchtex.load(Path(__file__).parent / f"released/{name}.safetensors")
+        for name in ("v1-default", "v2-named")
+    )
+    assert (new.class_names, new.palette) == (["across", "down"], [0xC80000, 0x0000C8])
+    assert (old.class_names, old.palette) == ([*map(str, old.values.tolist())], None)

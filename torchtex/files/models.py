@@ -14,7 +14,7 @@ from torch import Tensor
 
 from torchtex.files.atomic import MARK, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks only entries that have defaults
 
 
 def write_model(path: str | os.PathLike[str], header: Mapping[str, Any], state: Mapping[str, Tensor]) -> None:
@@ -45,9 +45,9 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, 
 def _check_format(path: str | os.PathLike[str], metadata: Mapping[str, str]) -> None:
     if metadata.get("format") != "torchtex":
         raise ValueError(f"{path} is not a torchtex model: its format is {metadata.get('format')!r}")
-    if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
+    if (version := metadata.get("format_version")) not in [str(n + 1) for n in range(FORMAT_VERSION)]:
         raise ValueError(
-            f"{path} has format version {version}, but this torchtex reads version {FORMAT_VERSION}; "
+            f"{path} has format version {version}, but this torchtex reads up to {FORMAT_VERSION}; "
             "a newer file needs a newer torchtex"
         )
 
