@@ -8,6 +8,7 @@ from torch import Tensor
 from torchtex._checks import check_images, check_integer, check_labels, check_same_device
 from torchtex._precision import single_precision
 from torchtex.costs.examples import Example, class_counts, labelled_crops
+from torchtex.features.missing import fill_missing
 from torchtex.recipes import Recipe, find_recipe
 from torchtex.segmenter import MOST_CLASSES, Segmenter, is_grey_as_colour
 from torchtex.textons.points import as_generator
@@ -95,7 +96,7 @@ def _fit(
     model.values = values.to(model.fill.device)
     pixels = TRAINING_FLOATS // model.scorer.floats_a_pixel
     crops = labelled_crops(list(map(Example, images, masks)), len(values), CROP_MARGIN, pixels, generator)
-    examples = [Example(image.where(image.isfinite().all(1), model.fill), mask) for image, mask in crops]
+    examples = [Example(fill_missing(image, model.fill), mask) for image, mask in crops]
     with torch.autocast(model.fill.device.type, enabled=False):
         model.scorer.fit(examples, generator, samples=samples)
     return model

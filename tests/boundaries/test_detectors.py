@@ -109,7 +109,6 @@ def test_tiles_leave_no_seam(monkeypatch, recipe):
         (torch.rand(1, 8, 8, 3), "channels, got 8"),
         (torch.rand(3, 8, 8), "must have shape"),
         (torch.zeros(1, 3, 8, 8).byte(), "convert it with"),
-        (torch.full((1, 1, 8, 8), torch.nan), "must be finite, got nan"),
     ],
 )
 def test_bad_images(batch, message):

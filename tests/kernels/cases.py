@@ -6,7 +6,7 @@ from importlib import import_module
 
 import torch
 
-from torchtex._kernels import filter, filter_fft, gaussian, glcm, half_disc, lbp, nearest, window
+from torchtex._kernels import borrow, filter, filter_fft, gaussian, glcm, half_disc, lbp, nearest, window
 
 
 @dataclass
@@ -68,6 +68,13 @@ def cases(name, reference, **makers):
 
 
 CASES = [
+    *cases(
+        "borrow_missing",
+        borrow.reference,
+        one_pixel=lambda: (torch.full((1, 1, 1), torch.nan),),
+        sparse=lambda: (torch.rand(1, 70, 81).masked_fill(torch.rand(70, 81) < 0.95, torch.nan),),
+        plain=lambda: (holed(2, 9, 131),),
+    ),
     *cases(
         "gaussian_score",
         gaussian.reference,

@@ -15,9 +15,6 @@ from torchtex.features.filtering import gaussian_blur
 from torchtex.features.registry import make_descriptor
 from torchtex.textons.dictionary import TextonDictionary
 
-SAMPLE = 15_000  # pixels that are looked at for the range, roughly
-OUTLIERS = 1000  # one value in so many, at each end, has no say in an image's range
-
 
 def check_photographs(batch: Tensor, name: str = "batch", axes: str = "B, C, H, W") -> None:
     check_images(batch, name, axes=axes)
@@ -25,23 +22,6 @@ def check_photographs(batch: Tensor, name: str = "batch", axes: str = "B, C, H, 
         raise ValueError(
             f"{name} must have 1 (grey) or 3 (RGB) channels, got {channels} in shape {tuple(batch.shape)}"
         )
-    if not (finite := batch.isfinite()).all():
-        raise ValueError(f"{name} must be finite, got {batch[~finite][0].item()}; fill the missing pixels")
-
-
-def stretched(batch: Tensor) -> Tensor:
-    """Each image spread over [0, 1], so that its bit depth and exposure do not matter."""
-    values = batch.detach().float().flatten(1)
-    sample = batch.detach().flatten(2)[..., :: batch.shape[2] * batch.shape[3] // SAMPLE | 1].float()
-    rank = sample.shape[1] * (sample.shape[2] // OUTLIERS) + 1  # the same for grey and for grey saved as RGB
-    low, high = (sample.flatten(1).topk(rank, largest=end).values[:, -1:] for end in (False, True))
-    # Where the outliers are all that there is, they are the picture.
-    least, most = values.aminmax(dim=1, keepdim=True)
-    low, high = low.where(low < high, least), high.where(low < high, most)
-    only_rounding = high - low <= 1e-6 * high.abs()
-    return (
-        (values - low).div_((high - low).masked_fill(only_rounding, torch.inf)).clamp_(0, 1).view(batch.shape)
-    )
 
 
 def unit_lab(batch: Tensor) -> Tensor:

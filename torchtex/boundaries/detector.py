@@ -9,10 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from torchtex._kernels.filter import reflect
-from torchtex.boundaries.cues import CueGradient, check_photographs, stretched, unit_lab
+from torchtex.boundaries.cues import CueGradient, check_photographs, unit_lab
+from torchtex.boundaries.exposure import Range, stretched
 from torchtex.boundaries.recipes import BoundaryRecipe
 from torchtex.boundaries.thinning import suppress_non_maxima
 from torchtex.features.filtering import apply_filters
+from torchtex.features.missing import fill_missing
 from torchtex.files.models import write_model
 
 TILE = 1024  # the largest side that a model sees at once, margins apart
@@ -45,8 +47,11 @@ class BoundaryDetector(nn.Module):
         raise NotImplementedError
 
     @torch.no_grad()
-    def forward(self, batch: Tensor, *, thin: bool = True) -> Tensor:
-        """Without `thin`, the strengths are those from before non-maximum suppression."""
+    def forward(self, batch: Tensor, *, thin: bool = True, levels: Range | None = None) -> Tensor:
+        """Without `thin`, the strengths are those from before non-maximum suppression.
+
+        `levels` are black and white, in place of each image's own. Missing pixels get no strength.
+        """
         check_photographs(batch)
         if (device := next(iter(self.state_dict().values())).device) != batch.device:
             raise ValueError(
@@ -58,12 +63,15 @@ class BoundaryDetector(nn.Module):
         together = 1 if batch.is_cpu else max(4 * TILE**2 // (height * width), 1)
         with torch.autocast(batch.device.type, enabled=False):
             for first in range(0, count, together):
-                images = stretched(batch[first : first + together])
+                exposed = stretched(batch[first : first + together], levels)
+                images = fill_missing(exposed, 0.5)
                 for down, across in product(self._spans(height), self._spans(width)):
                     y, x = max(down.start - margin, 0), max(across.start - margin, 0)
                     tile = self._detect(images[..., y : down.stop + margin, x : across.stop + margin], thin)
                     tile = tile[:, down.start - y : down.stop - y, across.start - x : across.stop - x]
                     result[first : first + together, down, across] = tile
+                if images is not exposed:
+                    result[first : first + together].masked_fill_(exposed.isnan().any(1), 0)
         return result
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -7,8 +7,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from torchtex._checks import check_integer, check_labels, check_same_device
-from torchtex.boundaries.cues import check_photographs, stretched, unit_lab
+from torchtex.boundaries.cues import check_photographs, unit_lab
 from torchtex.boundaries.detector import BoundaryDetector
+from torchtex.boundaries.exposure import stretched
 from torchtex.boundaries.loading import blank_detector, load_boundaries
 from torchtex.boundaries.recipes import BoundaryRecipe, find_recipe
 from torchtex.boundaries.targets import boundary_target
@@ -45,6 +46,8 @@ def fit_boundaries(
     labs, targets = [], []
     for index, (image, mask) in enumerate(zip(images, masks, strict=True)):
         check_photographs(image, f"images[{index}]", "C, H, W")
+        if not (finite := image.isfinite()).all():
+            raise ValueError(f"images[{index}] must be finite, got {image[~finite][0].item()}")
         check_same_device(**{"images[0]": images[0], f"images[{index}]": image})
         target = boundary_target(_layers(mask, f"masks[{index}]", image, ignore))
         if (target >= 0).any():

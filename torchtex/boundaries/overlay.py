@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from torchtex._checks import check_float
-from torchtex.boundaries.cues import check_photographs, stretched
+from torchtex.boundaries.cues import check_photographs
+from torchtex.boundaries.exposure import stretched
 
 INK = (1.0, 0.9, 0.0)
 DIMMING = 0.7
@@ -15,5 +16,9 @@ def overlay_boundaries(image: Tensor, strength: Tensor) -> Tensor:
     check_float(strength, "strength", "H, W")
     if strength.shape != image.shape[1:]:
         raise ValueError(f"strength must have size {tuple(image.shape[1:])}, got {tuple(strength.shape)}")
-    dimmed = DIMMING * stretched(image[None])[0]
+    return inked(stretched(image[None])[0].nan_to_num(0), strength)
+
+
+def inked(picture: Tensor, strength: Tensor) -> Tensor:
+    dimmed = DIMMING * picture
     return dimmed.lerp(dimmed.new_tensor(INK)[:, None, None], (2 * strength.float() - 0.1).clamp(0, 1))

@@ -12,6 +12,7 @@ from torchtex.costs.examples import Example
 from torchtex.costs.histogram import HistogramScorer
 from torchtex.costs.scorer import Scorer
 from torchtex.features.descriptor import at_least_single
+from torchtex.features.missing import fill_missing
 from torchtex.labelling.regions import renumber
 from torchtex.recipes import Recipe, find_recipe
 from torchtex.refining import refine
@@ -47,7 +48,7 @@ def cluster(
         for index, image in enumerate(at_least_single(batch)):
             if (known := image.isfinite().all(0)).any():
                 found = _cluster(
-                    _filled(image, known)[None],
+                    _filled(image[None]),
                     classes and int(classes),
                     recipe,
                     dictionary,
@@ -99,19 +100,8 @@ def _estimator(image: Tensor, scorer: Scorer, generator: torch.Generator, *, own
     return (Gaussians if scorer.recipe.score == "mixture" else Centres)(image, scorer, generator)
 
 
-def _filled(image: Tensor, known: Tensor) -> Tensor:
-    """Missing pixels mirror the known ones beside them, so that a hole does not look like another texture."""
-    if known.all():
-        return image
-    from scipy.ndimage import distance_transform_edt
-
-    nearest = distance_transform_edt((~known).numpy(force=True), return_distances=False, return_indices=True)
-    y, x = torch.from_numpy(nearest).to(image.device, torch.int64)
-    height, width = known.shape
-    down = _folded(2 * y - torch.arange(height, device=image.device)[:, None], height)
-    across = _folded(2 * x - torch.arange(width, device=image.device), width)
-    return image[:, down, across].where(known[down, across], image[:, y, x])
-
-
-def _folded(places: Tensor, length: int) -> Tensor:
-    return length - 1 - (length - 1 - places.abs()).abs()
+def _filled(image: Tensor) -> Tensor:
+    """Holes are filled to their middles, or they would make a class of their own."""
+    while not image.isfinite().all():
+        image = fill_missing(image)
+    return image
