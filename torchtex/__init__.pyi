@@ -1,5 +1,6 @@
 from . import datasets as datasets
 from . import metrics as metrics
+from . import runs as runs
 from .boundaries.detector import BoundaryDetector as BoundaryDetector
 from .boundaries.fitting import fit_boundaries as fit_boundaries
 from .boundaries.half_disc import HalfDiscGradient as HalfDiscGradient

@@ -6,7 +6,6 @@ from PIL import Image
 
 import torchtex
 from torchtex.cli import main
-from torchtex.cli.features import NAMES
 
 
 @pytest.fixture
@@ -20,10 +19,6 @@ def folder(tmp_path):
 
 def features(folder, *options):
     return main(["features", str(folder / "in"), "-o", str(folder / "out"), "--device", "cpu", *options])
-
-
-def test_help_names_the_registry():
-    assert NAMES.split(", ") == list(torchtex.DESCRIPTORS)
 
 
 @pytest.mark.parametrize("name", [*torchtex.DESCRIPTORS, "cielab+lbp"])

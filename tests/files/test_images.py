@@ -8,8 +8,8 @@ from PIL import Image
 from torch.testing import assert_close
 
 from torchtex import read_image, read_mask
-from torchtex.files.folders import plan_outputs
-from torchtex.files.labels import unlabelled_value, write_labels
+from torchtex.files.labels import label_pixels, unlabelled_value
+from torchtex.files.results import write_png
 
 imagecodecs = pytest.importorskip("imagecodecs")
 RANDOM = np.random.default_rng(0)
@@ -101,8 +101,8 @@ def test_black_strokes_on_a_clear_layer_are_not_lost(tmp_path):
 )
 def test_label_maps_read_back(tmp_path, values, colour, unlabelled):
     assert unlabelled_value(values, colour) == unlabelled
-    write_labels(tmp_path / "a.png", torch.tensor([[*values, -1]]), unlabelled)
-    assert read_mask(tmp_path / "a.png").tolist() == [[*values, unlabelled]]
+    write_png(tmp_path / "a.png", label_pixels(values, unlabelled)[None])
+    assert read_mask(tmp_path / "a.png").tolist() == [[unlabelled, *values]]
 
 
 @pytest.mark.parametrize(
@@ -119,20 +119,6 @@ def test_refuses(tmp_path, read, name, write, message):
     write(tmp_path / name)
     with pytest.raises(ValueError, match=message):
         read(tmp_path / name)
-
-
-def test_outputs_mirror_the_folders_and_never_collide(tmp_path):
-    for name in "a.jpg", "a.PNG", "é b/c.1.tif", "._a.jpg", "Thumbs.db", "out/old.png":
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    outputs = plan_outputs([tmp_path], tmp_path / "out", ".png").values()
-    assert [path.relative_to(tmp_path / "out").as_posix() for path in outputs] == [
-        "a.PNG.png",
-        "a.jpg.png",
-        "é b/c.1.png",
-    ]
-    with pytest.raises(ValueError, match="would overwrite an input"):
-        plan_outputs([tmp_path / "out"], tmp_path / "out", ".png")
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])

@@ -16,7 +16,7 @@ PART = np.where(FULL == 100, 0, FULL)
 def labels(folder, *pictures):
     for name, picture in pictures:
         picture.save(folder / name)
-    masks, colours = read_masks([folder / name for name, _ in pictures])
+    masks, colours, _ = read_masks([folder / name for name, _ in pictures])
     return [mask.unique().tolist() for mask in masks], colours
 
 

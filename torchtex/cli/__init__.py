@@ -5,6 +5,7 @@ Commands import PyTorch inside `run`, so that `--help` answers at once.
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
@@ -34,7 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.set_defaults(run=module.run)
     arguments = parser.parse_args(argv)
     try:
-        return arguments.run(arguments) or 0
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Image size")  # Pillow's, for pictures of half its limit
+            return arguments.run(arguments) or 0
     except (ValueError, TypeError, OSError, RuntimeError, MemoryError) as error:
         report(error)
         return 1

@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from torchtex.datasets.maker import make_mosaic
     from torchtex.files.atomic import check_replaceable
-    from torchtex.files.labels import write_png
+    from torchtex.files.results import write_png
     from torchtex.fitting import fit_samples
     from torchtex.metrics.labels import accuracy
     from torchtex.plots.segmentation import plot_segmentation, rendered

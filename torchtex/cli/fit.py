@@ -41,13 +41,15 @@ def run(arguments: argparse.Namespace) -> None:
     check_replaceable(arguments.output)
     if arguments.samples:
         classes = read_samples(arguments.samples)
-        with_same_channels({str(path): image for group in classes.values() for path, image in group.items()})
+        with_same_channels({name: image for group in classes.values() for name, image in group.items()})
         samples = [[image.to(device) for image in group.values()] for group in classes.values()]
         model = fit_samples(samples, recipe=recipe, seed=seed)
+        stems = [name if (arguments.samples / name).is_dir() else Path(name).stem for name in classes]
+        model.names = stems if len(set(stems)) == len(stems) else list(classes)
         legend = [f"{label} = {name}" for label, name in enumerate(classes)]
     else:
-        images, masks, colour = read_labelled(arguments.images, arguments.masks)
-        with_same_channels({str(path): image for path, image in images.items()})
+        images, (masks, colour, palette) = read_labelled(arguments.images, arguments.masks)
+        with_same_channels(images)
         ignore = as_label(arguments.ignore, colour)
         for value in {int(end) for mask in masks for end in mask.aminmax()} - {ignore, -1}:
             if not 0 <= value <= 0xFFFFFF:
@@ -56,6 +58,8 @@ def run(arguments: argparse.Namespace) -> None:
             [image.to(device) for image in images.values()], masks, recipe=recipe, ignore=ignore, seed=seed
         )
         model.colour_masks = colour
-        legend = [f"0x{value:06X}" if colour else str(value) for value in model.values.tolist()]
+        if palette.keys() >= set(values := model.values.tolist()):
+            model.palette = [palette[value] for value in values]
+        legend = model.class_names
     model.save(arguments.output)
     print(f"classes: {', '.join(legend)}\nsaved {arguments.output}")

@@ -4,13 +4,13 @@ import hashlib
 import io
 from collections.abc import Iterator
 from dataclasses import fields
-from functools import cache
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
+from torchtex._version import source_digest
 from torchtex.evaluation.scorers import Scorer
 from torchtex.files.atomic import write_atomically
 from torchtex.metrics.counts import Counts
@@ -34,12 +34,7 @@ def score_once(scorer: Scorer, result: Path, truth: Path, folder: Path) -> Any:
 
 def _key(scorer: Scorer, *paths: Path) -> str:
     contents = [(path.suffix, _digest(path.read_bytes())) for path in paths]
-    return _digest(repr((_source_digest(), scorer, contents)).encode())
-
-
-@cache
-def _source_digest() -> str:
-    return _digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
+    return _digest(repr((source_digest(), scorer, contents)).encode())
 
 
 def _digest(data: bytes) -> str:

@@ -27,7 +27,7 @@ class LabelScorer:
     ignore: int | None = None
 
     def __call__(self, result_path: Path, truth_path: Path) -> LabelCounts:
-        (result, truth), colours = read_masks([result_path, truth_path])
+        (result, truth), colours, _ = read_masks([result_path, truth_path])
         check_same_size(result_path, result, truth_path, truth)
         return score_labels(result, truth, window=self.window, ignore=as_label(self.ignore, colours))
 
@@ -132,7 +132,7 @@ def _is_mat(path: Path) -> bool:
 
 def _read_labels(path: Path, ignore: int | None = None) -> Tensor:
     """A label map, in which `ignore` keeps its value even if that names a grey as a colour."""
-    (labels,), colours = read_masks([path])
+    (labels,), colours, _ = read_masks([path])
     named = as_label(ignore, colours)
     return labels if ignore is None or named is None else labels.masked_fill(labels == named, ignore)
 

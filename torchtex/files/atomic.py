@@ -1,29 +1,58 @@
 """Writing a file whole or not at all, and never over somebody else's."""
 
+import hashlib
 import os
 import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 MARK = "written by torchtex"  # in the metadata of each output, near one of its ends
 _MARKED_WITHIN = 1 << 16
 
 
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Replace `path` with `data`. On any failure the old file stays as it was."""
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole. On any failure the old one stays as it was."""
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    partial = target.with_name(f"{_prefix(target)}{secrets.token_hex(8)}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
-    finally:
-        if partial.exists():
+    except BaseException as error:
+        with suppress(OSError):
             partial.unlink()
+        if isinstance(error, OSError):
+            # NumPy reports a short write with no number.
+            raise OSError(
+                error.errno, error.strerror or f"cannot write ({error})", os.fspath(path)
+            ) from error
+        raise
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+def remove_partial_files(paths: Iterable[Path]) -> None:
+    """Clear what killed writers of these paths left. Other files' writers may be at work beside them."""
+    prefixes: dict[Path, set[str]] = {}
+    for path in paths:
+        prefixes.setdefault(path.parent, set()).add(_prefix(path))
+    for folder, ours in prefixes.items():
+        for partial in folder.glob(".*-*.partial"):
+            if partial.name[: partial.name.index("-") + 1] in ours:
+                partial.unlink(missing_ok=True)
+
+
+def _prefix(path: Path) -> str:
+    return f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}-"
 
 
 def check_replaceable(path: Path) -> None:
@@ -34,4 +63,8 @@ def check_replaceable(path: Path) -> None:
         ends = file.read(_MARKED_WITHIN)
         file.seek(max(size - _MARKED_WITHIN, 0))
         if MARK.encode() not in ends + file.read():
-            raise FileExistsError(f"{path} exists and torchtex did not write it; choose another output")
+            raise foreign(path)
+
+
+def foreign(path: Path) -> FileExistsError:
+    return FileExistsError(f"{path} exists and torchtex did not write it; move it, or choose another output")

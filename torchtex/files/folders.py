@@ -1,28 +1,40 @@
 """Finding the images in folders, pairing them by name, and naming their outputs."""
 
+import os
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from torch import Tensor
+if TYPE_CHECKING:
+    from torch import Tensor
 
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+SYSTEM_FOLDERS = "$RECYCLE.BIN", "@eaDir", "System Volume Information", "__MACOSX", "lost+found"
+
+
+def is_tiff(path: Path) -> bool:
+    return path.suffix.lower() in (".tif", ".tiff")
 
 
 def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
     """The files under `folder` with one of these suffixes, sorted by name. Hidden ones are passed over."""
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder} is not a folder")
-    found = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    found = sorted(path for path in _walk(folder, ()) if path.suffix.lower() in suffixes)
     if not found:
         raise FileNotFoundError(f"{folder} holds no file ending in {', '.join(suffixes)}")
     return found
+
+
+def _walk(folder: Path, above: tuple[str, ...]) -> Iterator[Path]:
+    """Unlike `rglob`, this follows links to folders, and raises at a folder that it may not read."""
+    if (real := os.path.realpath(folder)) not in above:
+        for entry in list(os.scandir(folder)):
+            if not entry.name.startswith(".") and entry.name not in SYSTEM_FOLDERS:
+                yield from (
+                    _walk(folder / entry.name, (*above, real)) if entry.is_dir() else [folder / entry.name]
+                )
 
 
 def pair_by_stem(
@@ -49,10 +61,12 @@ def _by_stem(folder: Path, suffixes: Collection[str]) -> dict[Path, Path]:
     return files
 
 
-def plan_outputs(inputs: Iterable[Path], folder: Path, suffix: str) -> dict[Path, Path]:
-    """Map each input image to its output in `folder`, mirroring the folders under the inputs.
+def name_outputs(
+    inputs: Iterable[Path], folders: Sequence[Path], is_result: Callable[[Path], bool]
+) -> dict[Path, tuple[str, str]]:
+    """Each input image's path within its folder, and the stem of its results in the output `folders`.
 
-    Inputs that share a stem keep their suffix (`a.jpg.png`). No output may land on an input or on another.
+    Inputs that share a stem keep their suffix (`a.jpg.png`). Earlier results among the inputs are left out.
     """
     names: dict[Path, Path] = {}
     for given in inputs:
@@ -61,26 +75,25 @@ def plan_outputs(inputs: Iterable[Path], folder: Path, suffix: str) -> dict[Path
         if not given.is_dir():
             names[given] = Path(given.name)
             continue
-        # Results of an earlier run that lie inside an input folder are not inputs.
-        nested = given.resolve() in folder.resolve().parents
+        real, outputs = given.resolve(), [folder.resolve() for folder in folders]
+        nested = [folder.relative_to(real) for folder in outputs if real in folder.parents]
         for path in find_files(given):
-            if not (nested and folder.resolve() in path.resolve().parents):
-                names[path] = path.relative_to(given)
+            name = path.relative_to(given)
+            if not (any(map(name.is_relative_to, nested)) or (real in outputs and is_result(path))):
+                names[path] = name
+    if not names:
+        raise ValueError("there is no image among the inputs, apart from the output folder's own")
 
-    stems = Counter(name.with_suffix("") for name in names.values())
-    sources = {path.resolve() for path in names}
-    planned: dict[Path, Path] = {}
+    shared = Counter(name.with_suffix("") for name in names.values())
+    owners: dict[str, Path] = {}
     for path, name in names.items():
-        stem = name.with_suffix("")
-        output = folder / f"{stem if stems[stem] == 1 else name}{suffix}"
-        if output.resolve() in sources:
-            raise ValueError(f"writing {output} would overwrite an input; choose another output folder")
-        if planned.setdefault(output, path) != path:
-            raise ValueError(f"{planned[output]} and {path} would both be written to {output}")
-    return {path: output for output, path in planned.items()}
+        stem = (name if shared[name.with_suffix("")] > 1 else name.with_suffix("")).as_posix()
+        if owners.setdefault(stem, path) != path:
+            raise ValueError(f"{owners[stem]} and {path} would both be written to {folders[0] / stem}.*")
+    return {path: (names[path].as_posix(), stem) for stem, path in owners.items()}
 
 
-def check_same_size(first_path: Path, first: Tensor, second_path: Path, second: Tensor) -> None:
+def check_same_size(first_path: Path, first: "Tensor", second_path: Path, second: "Tensor") -> None:
     if first.shape[-2:] != second.shape[-2:]:
         sizes = ["{} x {}".format(*tensor.shape[-2:]) for tensor in (first, second)]
         raise ValueError(f"{first_path} is {sizes[0]} (rows x columns) but {second_path} is {sizes[1]}")

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchtex.files.labels import packed
 from torchtex.files.pixels import decode
+from torchtex.files.raster import FILLER
 
 GREY = 0x010101  # times a grey level gives that grey as a colour
 
@@ -28,21 +30,27 @@ class _Stored(NamedTuple):
         return self.palette is None and not self.rgb
 
 
-def read_mask(path: str | os.PathLike[str]) -> Tensor:
+class Masks(NamedTuple):
+    labels: list[Tensor]
+    colours: bool  # whether the labels are 0xRRGGBB
+    palette: dict[int, int]  # the colour of each label, if they are indices
+
+
+def read_mask(path: str | os.PathLike[str], page: int | None = None) -> Tensor:
     """An int64 `(H, W)` mask of the values as stored: a palette's indices, or a colour as 0xRRGGBB."""
-    return _read(Path(path)).values
+    return _read(Path(path), page).values
 
 
-def read_masks(paths: Sequence[Path]) -> tuple[list[Tensor], bool]:
-    """Masks whose labels mean the same in every file, and whether those labels are colours.
+def read_masks(paths: Sequence[Path], pages: Sequence[int | None] | None = None) -> Masks:
+    """Masks whose labels mean the same in every file.
 
     Grey saved as RGB is grey. Palettes give indices, unless the other files go by what the palettes show.
     """
-    files = [_read(path) for path in paths]
+    files = list(map(_read, paths, pages or [None] * len(paths)))
     for path, file in zip(paths, files, strict=True):
         _check_crisp(path, file.shown)
     if not any(file.rgb for file in files) and _indices_agree(files):
-        return [file.values for file in files], False
+        return Masks([file.values for file in files], False, dict(_palette_entries(files)))
     masks = [file.shown for file in files]
     coloured = [
         p
@@ -50,13 +58,12 @@ def read_masks(paths: Sequence[Path]) -> tuple[list[Tensor], bool]:
         if not file.numbered and (mask % GREY).any()
     ]
     if not coloured:
-        return [
-            mask if file.numbered else mask // GREY for file, mask in zip(files, masks, strict=True)
-        ], False
+        greys = [mask if file.numbered else mask // GREY for file, mask in zip(files, masks, strict=True)]
+        return Masks(greys, False, {})
     for path, file, mask in zip(paths, files, masks, strict=True):
         if file.numbered and mask.any():
             raise ValueError(f"{coloured[0]} holds colours but {path} holds numbers; save all masks alike")
-    return masks, True
+    return Masks(masks, True, {})
 
 
 def as_label(value: int | None, colours: bool) -> int | None:
@@ -64,8 +71,8 @@ def as_label(value: int | None, colours: bool) -> int | None:
     return value // GREY if value and not colours and value % GREY == 0 else value
 
 
-def _read(path: Path) -> _Stored:
-    pixels, alpha, palette, _, _ = decode(path)
+def _read(path: Path, page: int | None) -> _Stored:
+    pixels, alpha, palette, _, _ = decode(path, page)
     if alpha is not None and not alpha.all():
         # Strokes on a clear layer: whatever colour hides under full transparency reads as 0.
         if ((alpha > 0) & (pixels == 0)).all(2).any():
@@ -73,32 +80,32 @@ def _read(path: Path) -> _Stored:
                 f"in {path}, black strokes and the clear background are both 0; draw in a colour"
             )
         pixels = pixels * (alpha > 0)
-    if pixels.dtype.kind == "f" and not (np.isfinite(pixels) & (pixels == pixels.round())).all():
-        raise ValueError(f"{path} is not a mask: it holds values that are not whole numbers")
+    if pixels.dtype.kind == "f":
+        pixels = np.where(np.abs(pixels) < np.float64(FILLER), pixels, -1)
+        if (pixels != pixels.round()).any():
+            raise ValueError(f"{path} is not a mask: it holds values that are not whole numbers")
     if pixels.shape[2] == 1:
         palette = np.array([[0] * 3, [255] * 3]) if pixels.dtype == bool else palette
-        colours = None if palette is None else _packed(palette)
+        colours = None if palette is None else torch.from_numpy(packed(palette))
         return _Stored(torch.from_numpy(pixels[..., 0].astype(np.int64)), colours, False)
     if pixels.shape[2] != 3 or pixels.dtype != np.uint8:
         bands = f"{pixels.shape[2]} {pixels.dtype} bands"
         raise ValueError(f"{path} is not a mask: it must be grey or 8-bit RGB, got {bands}")
-    return _Stored(_packed(pixels), None, True)
+    return _Stored(torch.from_numpy(packed(pixels)), None, True)
 
 
-def _packed(colours: np.ndarray) -> Tensor:
-    red, green, blue = torch.from_numpy(colours.astype(np.int64)).unbind(-1)
-    return red << 16 | green << 8 | blue
-
-
-def _indices_agree(files: Sequence[_Stored]) -> bool:
-    """Programs that build a palette for each picture, as for a GIF, number the same colour differently."""
-    pairs = {
+def _palette_entries(files: Sequence[_Stored]) -> set[tuple[int, int]]:
+    return {
         (index, int(file.palette[index]))
         for file in files
         if file.palette is not None
         for index in file.values.flatten().bincount().nonzero()[:, 0].tolist()
     }
-    if not pairs:
+
+
+def _indices_agree(files: Sequence[_Stored]) -> bool:
+    """Programs that build a palette for each picture, as for a GIF, number the same colour differently."""
+    if not (pairs := _palette_entries(files)):
         return True
     indices, colours = map(set, zip(*pairs, strict=True))
     if len(pairs) > min(len(indices), len(colours)) and len(files) > 1:

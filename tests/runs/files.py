@@ -1,0 +1,34 @@
+"""Inputs for runs, and ways to look at what they leave."""
+
+import csv
+from pathlib import Path
+
+import torch
+from PIL import Image
+
+from tests.scenes import disc, grain
+
+
+def scene(rows=48, columns=48):
+    return (255 * grain(disc(rows, columns))[0].clamp(0, 1)).byte().numpy()
+
+
+def save(name, pixels=None, **options):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(scene() if pixels is None else pixels).save(name, **options)
+    return Path(name)
+
+
+def labels_of(model, pixels):
+    return model(torch.from_numpy(pixels)[None, None] / 255)[0]
+
+
+def visible(folder):
+    """Each file's bytes by its name within the folder, apart from the table's receipts."""
+    files = [path for path in Path(folder).rglob("*") if path.is_file() and path.parent.name != ".torchtex"]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def table(folder="out"):
+    with Path(folder, "areas.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))

@@ -1,0 +1,157 @@
+"""A run does what is missing or out of date, and nothing else."""
+
+import copy
+import os
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import tifffile
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, PngImagePlugin
+
+import torchtex
+from tests.runs.files import save, scene, table, visible
+from torchtex.cli import main
+from torchtex.files.atomic import MARK
+from torchtex.runs import Boundaries, Cluster, Features, Segment, process_files
+
+
+def other(model):
+    changed = copy.deepcopy(model)
+    changed.values += 1
+    return changed
+
+
+def killed_at(step):
+    """Stops the run as that file is about to take its place."""
+    replace, steps = Path.replace, iter(range(99))
+
+    def dying(path, target):
+        if next(steps) >= step:
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    return patch.object(Path, "replace", dying)
+
+
+EVENTS = st.one_of(
+    st.tuples(st.just("run"), st.integers(0, 1), st.integers(0, 9)),
+    st.tuples(st.sampled_from(["edit", "lose", "stack"]), st.integers(0, 2), st.just(0)),
+)
+
+
+@settings(max_examples=25)
+@given(st.lists(EVENTS, min_size=2, max_size=6))
+def test_any_history_ends_as_one_clean_run_would(tmp_path_factory, model, events):
+    folder, jobs = tmp_path_factory.mktemp("history"), [Segment(model), Segment(other(model))]
+    paths = [save(folder / f"in/{index}.tif", scene(24, 24)) for index in range(3)]
+
+    def run(job, output):
+        return process_files(job, folder / "in", folder / output, overlays=folder / f"{output} drawn")
+
+    for kind, which, step in events:
+        if kind == "run":
+            with killed_at(step), suppress(KeyboardInterrupt):
+                run(jobs[which], "out")
+        elif kind == "lose":
+            (folder / f"out/{which}.png").unlink(missing_ok=True)
+        else:
+            tifffile.imwrite(paths[which], scene(24, 24), append=kind == "stack")
+    before, report = visible(folder / "out"), run(jobs[0], "out")
+    run(jobs[0], "clean")
+    for suffix in "", " drawn":
+        found = {
+            name: data for name, data in visible(folder / f"out{suffix}").items() if "outdated" not in name
+        }
+        assert found == visible(folder / f"clean{suffix}")
+    right_already = {name for name, data in visible(folder / "clean").items() if before.get(name) == data}
+    assert {path.name for path in report.kept.values()} == right_already - {"areas.csv"}
+
+
+def test_an_edit_that_keeps_the_size_and_date_is_seen_and_a_touch_is_not(model):
+    path, job = save("in/a.bmp"), Segment(model)
+    process_files(job, "in", "out")
+    os.utime(path, (1e9, 1e9))
+    assert process_files(job, "in", "out").kept
+    save(path, scene().T)
+    os.utime(path, (1e9, 1e9))
+    assert process_files(job, "in", "out").written
+
+
+def test_every_option_counts(model):
+    save("a.png")
+    model.save("model")
+    pca = Features("laws").fit_components(2, ["a.png"])
+    makers = [
+        *(lambda: Segment("model"), lambda: Segment(other(model))),
+        *(
+            lambda: Cluster(2),
+            lambda: Cluster(2, seed=1),
+            lambda: Cluster(3),
+            lambda: Cluster(3, recipe="photographs"),
+        ),
+        *(Boundaries, lambda: Boundaries("haddad-natural-E1")),
+        *(lambda: Features("cielab"), lambda: Features({"name": "cielab", "sigma": 1.01})),
+        *(lambda: Features("laws"), lambda: Features("laws", grey=True), lambda: pca),
+    ]
+    keys = [make().key for make in makers]
+    assert len(set(keys)) == len(keys)
+    assert keys == [make().key for make in makers]
+    assert Segment(model).key == keys[0]
+
+
+def test_the_result_of_an_input_that_is_now_damaged_is_set_aside(model):
+    model.save("model")
+    save("in/a.png")
+    command = ["segment", "in", "--model", "model", "-o", "out"]
+    assert main(command) == 0
+    result = Path("out/a.png").read_bytes()
+    Path("in/a.png").write_bytes(b"")
+    assert main(command) == 1
+    assert visible("out") == {"a.png.outdated": result}
+
+
+def test_another_models_result_is_no_answer_when_this_one_fails(model):
+    colour = np.dstack([scene(), scene(), scene()])
+    save("in/a.png", colour), save("in/b.png")
+    process_files(Cluster(2), "in", "out")
+    with pytest.raises(ValueError, match=r"rest are done.*a\.png: .*1 channel, got 3"):
+        process_files(Segment(model), "in", "out")
+    assert set(visible("out")) == {"a.png.outdated", "b.png", "areas.csv"}
+    assert [row["image"] for row in table()] == ["b.png"]
+
+
+def corrected(path):
+    with Image.open(path) as picture:
+        chunks = PngImagePlugin.PngInfo()
+        for key, text in picture.text.items():
+            chunks.add_text(key, text)
+        picture.point(lambda value: 85 - value).save(path, pnginfo=chunks)
+
+
+def annotated(path):
+    path.write_bytes(path.read_bytes() + b"my notes")
+
+
+@pytest.mark.parametrize(("name", "edit"), [("a.png", corrected), ("areas.csv", annotated)])
+def test_a_result_that_somebody_has_edited_is_theirs(model, name, edit):
+    save("in/a.png")
+    process_files(Segment(model), "in", "out")
+    edit(Path("out", name))
+    before = visible("out")
+    with pytest.raises(FileExistsError, match=f"{name} exists and torchtex did not write it"):
+        process_files(Segment(other(model)), "in", "out")
+    assert visible("out") == before
+
+
+def test_a_marked_result_with_no_stamp_is_redone(model):
+    mark = PngImagePlugin.PngInfo()
+    mark.add_text("Software", MARK)
+    save("in/a.png"), save("out/a.png", pnginfo=mark)
+    assert process_files(Segment(model), "in", "out").written
+    assert torch.equal(torchtex.read_mask("out/a.png").unique(), model.values)

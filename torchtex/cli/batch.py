@@ -1,0 +1,66 @@
+"""What the commands that work through files share."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchtex.cli import report
+from torchtex.cli.options import add_device, chosen_device
+
+if TYPE_CHECKING:
+    from torchtex.runs.job import Job
+    from torchtex.runs.run import Report
+    from torchtex.runs.survey import Survey
+
+
+def add_batch_options(parser: argparse.ArgumentParser, overlays: bool = True) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders of them")
+    add("-o", "--output", required=True, type=Path, metavar="DIR", help="mirrors the input's folders")
+    parser.set_defaults(overlays=None)
+    if overlays:
+        add("--overlays", type=Path, metavar="DIR", help="also draw each result on its image, in this folder")
+    add("--stack", action="store_true", help="take a TIFF's layers as pages, rather than bands")
+    add("--workers", type=int, metavar="N", help="worker processes; 0 for none (default: one a core)")
+    add_device(parser)
+    parser.epilog = "The same command again does only what is missing or out of date."
+
+
+def run_batch(arguments: argparse.Namespace, make_job: Callable[["Survey"], "Job"]) -> int:
+    from torchtex.runs import ranks
+    from torchtex.runs.survey import Survey
+
+    # Headers are read before PyTorch is imported, so that a file past a limit is refused at once.
+    survey = Survey(
+        arguments.inputs,
+        arguments.output,
+        arguments.overlays,
+        stack=arguments.stack,
+        shared=True,
+        progress=True,
+        on_error=report,
+    )
+    if survey.sources or (survey.failed and survey.earlier):
+        from torchtex.runs.run import run
+
+        job = make_job(survey)
+        _summarise(job, survey, run(job, survey, chosen_device(arguments), arguments.workers))
+    ranks.finish(failed=bool(survey.failed))
+    return int(bool(survey.failed))
+
+
+def _summarise(job: "Job", survey: "Survey", done: "Report") -> None:
+    from torchtex.runs.areas import TABLE
+    from torchtex.runs.stamps import read_stamp
+
+    if not (outputs := [*done.written.values(), *done.kept.values()]):
+        return
+    total = len({*done.written, *done.kept, *done.failed})
+    parts = [f"wrote {len(done.written)} of {total} {job.noun} to {survey.output}"]
+    parts += [f"{len(done.kept)} were up to date"] * bool(done.kept)
+    if blanks := sorted({s.unlabelled for s in map(read_stamp, outputs) if s and s.unlabelled is not None}):
+        parts += [f"{', or in deeper files '.join(map(str, blanks))} means unlabelled"]
+        parts += [f"class areas are in {survey.output / TABLE}"]
+    sys.stdout.write("; ".join(parts) + "\n")  # in one piece, as ranks share the stream

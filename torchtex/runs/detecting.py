@@ -1,0 +1,68 @@
+"""The job that writes boundary maps."""
+
+import copy
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchtex.boundaries.detector import BoundaryDetector
+from torchtex.boundaries.exposure import Range, sample_step, value_range
+from torchtex.boundaries.loading import load_boundaries
+from torchtex.boundaries.overlay import inked
+from torchtex.features.missing import FILL_REACH
+from torchtex.files.raster import Decoded, Header, Raster
+from torchtex.files.results import Layout, Style, write_result
+from torchtex.runs.job import TILE_SIDE, Job, own_copy
+from torchtex.runs.stamps import Stamp
+
+
+class Boundaries(Job):
+    """Thin boundary strengths from 0 to 255, by a detector, its file, or a shipped recipe's name."""
+
+    noun, adapts = "boundary maps", True
+
+    def __init__(self, detector: BoundaryDetector | str | os.PathLike[str] = "default") -> None:
+        detector = own_copy(detector if isinstance(detector, BoundaryDetector) else load_boundaries(detector))
+        super().__init__(detector)
+        self.detector = detector
+        self.levels: Range | None = None
+
+    def takes(self, bands: int) -> bool:
+        return bands == 1
+
+    def halo(self, header: Header) -> int:
+        reach, cell = self.detector.reach + FILL_REACH * header.may_lack_data, self.detector.cell
+        return -(-reach // cell) * cell
+
+    def for_tiles(self, raster: Raster, page: int) -> Job:
+        job = copy.copy(self)
+        job.levels = page_range(raster, page)
+        return job
+
+    def score(self, batch: Tensor) -> list[Tensor]:
+        return [(255 * self.detector(batch, levels=self.levels)).round().byte()]
+
+    def write(self, path: Path, tiles: Iterator[np.ndarray], header: Header, stamp: Stamp) -> None:
+        write_result(path, tiles, self.layout(header), Style(geotags=header.geotags), stamp.__str__)
+
+    def draw(self, picture: Tensor, result: Decoded, stamp: Stamp) -> Tensor:
+        return inked(picture, torch.from_numpy(result.floats()[0]))
+
+
+def page_range(raster: Raster, page: int) -> Range:
+    """The range that `stretched` would find in the whole page, read a tile at a time."""
+    height, width = raster.header.sizes[page]
+    samples, extremes, step = [], [], sample_step(height * width)
+    for rows, columns in Layout(raster.header.sizes, TILE_SIDE).windows(page):
+        tile = raster.read(page, (rows, columns)).floats()
+        firsts = -(np.arange(rows.start, rows.stop) * width + columns.start) % step
+        samples.append(np.hstack([tile[:, y, first::step] for y, first in enumerate(firsts)]))
+        extremes += [np.fmin.reduce(tile, None), np.fmax.reduce(tile, None)]
+    low, high = value_range(
+        torch.from_numpy(np.hstack(samples))[None], torch.from_numpy(np.array([extremes]))
+    )
+    return float(low), float(high)
