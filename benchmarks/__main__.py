@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -10,8 +10,9 @@ import torch
 
 from benchmarks.common import RESULTS, machine, save, saved
 from benchmarks.speed import report
-from benchmarks.speed.cases import OPERATORS
+from benchmarks.speed.cases import GROUPS, OPERATORS
 from benchmarks.speed.harness import measure
+from benchmarks.speed.table import Case, Row
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,56 +25,77 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--output", type=Path, metavar="DIR", help="default: benchmarks/results, or nowhere with --quick")
     add("--list", action="store_true", help="print the operators and their cases")
     arguments = parser.parse_args(argv)
-    device, quick = arguments.device, arguments.quick
+    try:
+        plan = planned(arguments)
+        if arguments.list:
+            print(*(f"{name}: {' '.join(map(str, cases))}" for name, cases in plan.items()), sep="\n")
+            return 0
+        if arguments.device == "cuda":
+            if not torch.cuda.is_available():
+                raise ValueError("--device cuda needs a GPU, and PyTorch finds none")
+            torch.cuda.init()
+        kept = kept_rows(arguments)
+    except ValueError as error:
+        parser.error(str(error))
 
-    groups = {operator.group for operator in OPERATORS.values()}
-    for name in arguments.only or ():
-        if name not in {*OPERATORS, *groups}:
-            parser.error(
-                f"no operator or group is called {name}; nearest: {get_close_matches(name, OPERATORS)}"
-            )
-    wanted = arguments.only or groups
-    plan = {
-        name: [case for case in operator.cases(device, quick) if str(case) in (arguments.at or [str(case)])]
-        for name, operator in OPERATORS.items()
-        if name in wanted or operator.group in wanted
-    }
-    if not (plan := {name: cases for name, cases in plan.items() if cases}):
-        parser.error(f"these operators have no case {' or '.join(arguments.at)}; see --list")
-    if arguments.list:
-        for name, cases in plan.items():
-            print(f"{OPERATORS[name].group}: {name}:", *cases)
-        return 0
-    if device == "cuda":
-        if not torch.cuda.is_available():
-            parser.error("--device cuda needs a GPU, and PyTorch finds none")
-        torch.cuda.init()
-
-    file, folder = f"{'quick' if quick else 'speed'}-{device}", arguments.output or RESULTS
-    before = saved(file, folder) if arguments.only or arguments.at else {"machine": None, "rows": []}
-    if before["machine"] not in (None, machine()):
-        parser.error(f"{folder / file}.json is from other hardware or versions; use --output, or run all")
-    rows, fresh, earlier = before["rows"], [], saved(file)["rows"] + before["rows"]
-    for name, cases in plan.items():
-        replaced = {(name, str(case)) for case in cases}
-        rows = [
-            row
-            for row in rows
-            if row["operator"] != name or (arguments.at and (name, row["case"]) not in replaced)
-        ]
-        for row in measure(OPERATORS[name], cases, quick, earlier):
-            print(report.line(row), flush=True)
-            rows.append(row)
-            fresh.append(row)
-        if arguments.output or not quick:
-            places = {name: place for place, name in enumerate(OPERATORS)}
-            save(file, sorted(rows, key=lambda row: places.get(row["operator"], -1)), folder)
-    if not quick:
-        print(report.misses(fresh, device))
+    fresh = run(plan, kept, arguments)
+    if not arguments.quick:
+        print(report.misses(fresh, arguments.device))
     wrong = [f"{row['operator']} at {row['case']}" for row in fresh if "disagrees" in row]
     if wrong:
         print("Results disagree with a peer's:", "; ".join(wrong), file=sys.stderr)
-    return bool(wrong)
+    return int(bool(wrong))
+
+
+def planned(arguments: argparse.Namespace) -> dict[str, list[Case]]:
+    wanted, plan = arguments.only or GROUPS, {}
+    for name in wanted:
+        if name not in {*OPERATORS, *GROUPS}:
+            nearest = ", ".join(get_close_matches(name, [*OPERATORS, *GROUPS])) or "see --list"
+            raise ValueError(f"--only takes operators or groups, got {name}; nearest: {nearest}")
+    for name, operator in OPERATORS.items():
+        cases = operator.cases(arguments.device, arguments.quick)
+        cases = [case for case in cases if not arguments.at or str(case) in arguments.at]
+        if cases and (name in wanted or operator.group in wanted):
+            plan[name] = cases
+    if missing := set(arguments.at or ()) - {str(case) for cases in plan.values() for case in cases}:
+        raise ValueError(f"--at takes cases of these operators, got {' '.join(sorted(missing))}; see --list")
+    return plan
+
+
+def file_name(arguments: argparse.Namespace) -> str:
+    return f"{'quick' if arguments.quick else 'speed'}-{arguments.device}"
+
+
+def kept_rows(arguments: argparse.Namespace) -> list[Row]:
+    """The saved rows that this run adds to. One file never mixes machines."""
+    folder = arguments.output or RESULTS
+    before = saved(file_name(arguments), folder)
+    if before["machine"] == machine():
+        return before["rows"]
+    if before["rows"] and (arguments.only or arguments.at):
+        path = folder / f"{file_name(arguments)}.json"
+        raise ValueError(f"{path} is from other hardware or versions; use --output, or time everything")
+    return []
+
+
+def run(plan: Mapping[str, Sequence[Case]], kept: Sequence[Row], arguments: argparse.Namespace) -> list[Row]:
+    """The new rows. Each operator's are saved as it ends, so a stopped run loses little."""
+    rows, fresh = {(row["operator"], row["case"]): row for row in kept}, []
+    order = [
+        (name, str(c)) for name, o in OPERATORS.items() for c in o.cases(arguments.device, arguments.quick)
+    ]
+    earlier = [*saved(file_name(arguments))["rows"], *kept]
+    for name, cases in plan.items():
+        for row in measure(OPERATORS[name], cases, arguments.quick, earlier):
+            print(report.line(row), flush=True)
+            rows[name, row["case"]] = row
+            fresh.append(row)
+        if arguments.output or not arguments.quick:
+            save(
+                file_name(arguments), [rows[key] for key in order if key in rows], arguments.output or RESULTS
+            )
+    return fresh
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Redraw the tables and plots of the docs from the saved results of `unsupervised` and `comparisons`."""
+"""Redraw the tables and plots of the docs from the saved results."""
 
 import re
 from pathlib import Path
@@ -6,20 +6,30 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from benchmarks.suites import saved_rows
+from benchmarks.common import saved
+from benchmarks.speed import chart, tables
 
 DOCS = Path(__file__).parent.parent / "docs"
+PAGES = [DOCS / f"{name}.md" for name in ("comparisons", "speed", "unsupervised")]
 MARKED = re.compile(r"(<!-- results: (\S+) -->\n)(?:\|.*\n)*")
-DIGITS = {"LCE": 3, "covering": 3, "seconds": 2, "count given": 2, "count chosen": 2, "k-means peer": 2}
+DIGITS = {"LCE": 3, "covering": 3, "seconds": 2}
 GROUPS = ("whole", "homogeneous", "border")
 
 
+def redrawn(page: Path) -> str:
+    return MARKED.sub(lambda match: match[1] + table(match[2]), page.read_text(encoding="utf-8"))
+
+
 def table(name: str) -> str:
-    rows = saved_rows(name)
+    lines = tables.TABLES[name]() if name in tables.TABLES else _as_saved(name)
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _as_saved(name: str) -> list[list[str]]:
+    rows = saved(name)["rows"]
     columns = [column for column in rows[0] if column != "every"]
     lines = [["", *columns[1:]], ["---"] + ["---:"] * (len(columns) - 1)]
-    lines += [[_cell(row[column], column) for column in columns] for row in rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return lines + [[_cell(row[column], column) for column in columns] for row in rows]
 
 
 def _cell(value: Any, column: str) -> str:
@@ -35,7 +45,7 @@ def _cell(value: Any, column: str) -> str:
 def plot() -> Figure:
     figure = Figure(figsize=(11, 7.5), layout="constrained")
     axes = figure.subplot_mosaic([["mosaics", "mosaics"], ["windows", "photographs"]])
-    rows = [row for row in saved_rows("comparisons-mosaics") if " " not in row["name"]]
+    rows = [row for row in saved("comparisons-mosaics")["rows"] if " " not in row["name"]]
     for offset, group in enumerate(GROUPS, -1):
         places = [index + 0.28 * offset for index in range(len(rows))]
         axes["mosaics"].bar(places, [row[group] for row in rows], 0.28, label=group)
@@ -44,7 +54,7 @@ def plot() -> Figure:
     axes["mosaics"].legend(ncols=3, loc="upper left", frameon=False)
 
     for code, style in ("L1", "-"), ("L21", "--"):
-        rows = [row for row in saved_rows("comparisons-windows") if row["name"].startswith(f"{code},")]
+        rows = [row for row in saved("comparisons-windows")["rows"] if row["name"].startswith(f"{code},")]
         sizes = [int(row["name"].split()[1]) for row in rows]
         for index, group in enumerate(GROUPS):
             axes["windows"].plot(
@@ -53,7 +63,7 @@ def plot() -> Figure:
     axes["windows"].set(title="Window size", xlabel="window (pixels)", ylabel="accuracy (%)")
     axes["windows"].legend(ncols=2, fontsize=8, frameon=False)
 
-    rows = saved_rows("comparisons-photographs")[::-1]
+    rows = saved("comparisons-photographs")["rows"][::-1]
     names = [row["name"].removeprefix("haddad-natural-") for row in rows]
     axes["photographs"].barh(names, [row["LCE"] for row in rows], color="C7")
     axes["photographs"].set(title="Unsupervised recipes on photographs", xlabel="LCE (lower is better)")
@@ -62,7 +72,7 @@ def plot() -> Figure:
 
 
 if __name__ == "__main__":
-    for page in DOCS / "unsupervised.md", DOCS / "comparisons.md":
-        text = MARKED.sub(lambda match: match[1] + table(match[2]), page.read_text(encoding="utf-8"))
-        page.write_text(text, encoding="utf-8")
+    for page in PAGES:
+        page.write_text(redrawn(page), encoding="utf-8")
+    chart.plot().savefig(DOCS / "images" / "speed.png", dpi=90)
     plot().savefig(DOCS / "images" / "comparisons.png", dpi=90)

@@ -1,14 +1,10 @@
-"""Scores against the official BSDS files, and their speed beside pyEdgeEval, scikit-image and scikit-learn.
+"""Scores against the official BSDS files, and against pyEdgeEval's scores and time.
 
 DATA holds `bsds-fixture/`, the Berkeley benchmark's five test images with its scores.
 """
 
 import argparse
 import json
-import shutil
-import subprocess
-import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -16,10 +12,10 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from benchmarks.common import race, record, timed
+from benchmarks.common import record
 from torchtex import evaluate, read_image
 from torchtex.files.matlab import read_bsds_truth
-from torchtex.metrics import confusion_matrix, f_measure, score_boundaries, score_regions
+from torchtex.metrics import f_measure, score_boundaries
 
 OFFICIAL = {"png": "test_2", "ucm2": "test_1", "segs": "test_4"}
 # Each score's file and column in the official output.
@@ -85,77 +81,13 @@ def boundaries(fixture: Path, arguments: argparse.Namespace) -> list[dict]:
     return rows
 
 
-def regions(fixture: Path, arguments: argparse.Namespace) -> list[dict]:
-    """All our region scores, against the peers' one score each."""
-    from skimage.metrics import variation_of_information
-    from sklearn.metrics import rand_score
-
-    rows = []
-    for side, cells in (256, 4), (1024, 4), (1024, 317), (2048, 317), (4096, 317):
-        result, truth = tiling(side, cells, 0.37), tiling(side, cells, 0)
-        # scikit-image allocates by label value, so it cannot take labels near 2³¹.
-        small = [(2**31 - 1 - labels).numpy() for labels in (result, truth)]
-        seconds = race(
-            {
-                "torchtex": lambda a=result, b=truth: score_regions(a, b).scores(),
-                "scikit-image VOI": lambda small=small: variation_of_information(*small),
-                "scikit-learn Rand": lambda small=small: rand_score(*(a.ravel() for a in small)),
-            }
-        )
-        rows.append({"side": side, "regions": cells**2, **{f"{k} ms": 1e3 * v for k, v in seconds.items()}})
-    return rows
-
-
-def labels(fixture: Path, arguments: argparse.Namespace) -> list[dict]:
-    from sklearn import metrics
-
-    rows = []
-    for side in 256, 2048:
-        result, truth = (2**31 - 1 - tiling(side, 4, shift) for shift in (0.37, 0))
-        seconds = race(
-            {
-                "torchtex": lambda a=result, b=truth: confusion_matrix(a, b).matrix,
-                "scikit-learn": lambda a=result, b=truth: metrics.confusion_matrix(b.ravel(), a.ravel()),
-                "bincount": lambda a=result, b=truth: torch.bincount((16 * b + a).ravel(), minlength=256),
-            }
-        )
-        rows.append({"side": side, **{f"{name} ms": 1e3 * value for name, value in seconds.items()}})
-    return rows
-
-
-def command(fixture: Path, arguments: argparse.Namespace) -> list[dict]:
-    """Wall time of the whole command at 99 thresholds, on 200 images: the five, 40 times over."""
-    rows = []
-    with tempfile.TemporaryDirectory() as scratch:
-        for folder in "png", "ucm2", "groundTruth":
-            for copy in range(40):
-                shutil.copytree(
-                    fixture / folder, Path(scratch, folder, str(copy)), copy_function=shutil.copyfile
-                )
-        for kind, results in ("boundaries", "png"), ("regions", "ucm2"):
-            line = [sys.executable, "-m", "torchtex", "evaluate", kind, results, "groundTruth"]
-            _, seconds = timed(
-                lambda line=line: subprocess.run(line, cwd=scratch, check=True, capture_output=True)
-            )
-            rows.append(
-                {"command": f"evaluate {kind}", "results": results, "images": 200, "seconds": seconds}
-            )
-    return rows
-
-
-def tiling(side: int, cells: int, shift: float) -> torch.Tensor:
-    """`cells` x `cells` squares, moved by `shift` of a square, with labels counting down from 2³¹ − 1."""
-    index = (torch.arange(side) * cells / side + shift).long() % cells
-    return 2**31 - 1 - (index[:, None] * cells + index)
-
-
 def processor_time(function, *arguments):
     start = time.process_time()
     return function(*arguments), time.process_time() - start
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (agreement, boundaries, regions, labels, command)}
+    parts = {part.__name__: part for part in (agreement, boundaries)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("part", choices=parts)

@@ -1,22 +1,14 @@
 """Benchmarks whose rows are saved one by one, so that a long run can be stopped and resumed."""
 
 import argparse
-import contextlib
-import io
-import json
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from benchmarks.common import RESULTS, record
+from benchmarks.common import record, save, saved
 
 Jobs = Mapping[str, Callable[[], dict[str, Any]]]  # what measures each named row
-
-
-def saved_rows(name: str) -> list[dict[str, Any]]:
-    path = RESULTS / f"{name}.json"
-    return json.loads(path.read_text(encoding="utf-8"))["rows"] if path.exists() else []
 
 
 def run_suite(
@@ -30,13 +22,12 @@ def run_suite(
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no row after this long")
     arguments, start = parser.parse_args(), time.perf_counter()
     name, jobs = f"{prefix}-{arguments.suite}", suites[arguments.suite](arguments.data, arguments.every)
-    rows = {row["name"]: row for row in saved_rows(name) if arguments.resume}
+    rows = {row["name"]: row for row in saved(name)["rows"] if arguments.resume}
     if any(row["every"] != arguments.every for row in rows.values()):
         parser.error("the saved rows have another --every")
     for job in [job for job in jobs if job not in rows]:
         rows[job] = {"name": job, "every": arguments.every, **jobs[job]()}
-        with contextlib.redirect_stdout(io.StringIO()):
-            record(name, [rows[job] for job in jobs if job in rows])
+        save(name, [rows[job] for job in jobs if job in rows])
         if time.perf_counter() - start > arguments.seconds and len(rows) < len(jobs):
             parser.exit(3, f"{len(rows)} of {len(jobs)} rows are saved; go on with --resume\n")
     record(name, [rows[job] for job in jobs])

@@ -39,7 +39,7 @@ def measure(
         skipped = _too_slow(peers, known, case) - needed_peers(operator.name, case)
         skipped |= {COMPILED} & set(peers) if quick else set()
         entrants = {name: peer for name, peer in peers.items() if name not in skipped}
-        row = _race(contest, entrants, case, 0 if quick else TURN, operator.once)
+        row = _race(contest, entrants, case, 0 if quick else TURN, operator.once or quick)
         if skipped:
             row["skipped"] = sorted(skipped)
         if case == Case(BASE, 1, case.device) and not isinstance(contest.ours, Command):

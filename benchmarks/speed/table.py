@@ -3,6 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
+from operator import call
 from typing import Any
 
 import torch
@@ -70,6 +72,7 @@ class Operator:
     vary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     wraps: str | None = None  # the library that does its work, which exempts it from the targets
     once: bool = False  # too slow to repeat
+    quick: bool = True  # whether a quick run includes it
 
     @property
     def group(self) -> str:
@@ -83,7 +86,7 @@ class Operator:
     def cases(self, device: str, quick: bool = False) -> list[Case]:
         """Small ones first, so that the harness can foresee which peers would take too long."""
         if quick:
-            return [Case(SMALL, 2 if self.batched else 1, device)]
+            return [Case(SMALL, 2 if self.batched else 1, device)] * self.quick
         shapes = [Case(size, 1, device) for size in self.sizes]
         shapes += [Case(size, batch, device) for batch, size in BATCHES[device] if self.batched]
         varied = [Case(BASE, 1, device, {name: value}) for name, axis in self.vary.items() for value in axis]
@@ -107,15 +110,20 @@ def pixels(row: Row) -> int:
     return row["batch"] * row["size"][0] * row["size"][1]
 
 
-def in_pytorch(function: Callable[..., Any], *arguments: Any, compiled: bool = True) -> dict[str, Peer]:
-    """`function(*arguments)` as a peer, and again under `torch.compile` for exactly these shapes."""
-    made: list[Callable[..., Any]] = []
+def in_pytorch(
+    function: Callable[..., Any], *arguments: Any, compiled: bool = True, around: Callable[..., Any] = call
+) -> dict[str, Peer]:
+    """`function(*arguments)` as a peer, and again under `torch.compile` for exactly these shapes.
 
-    def run_compiled() -> Any:
-        if not made:
-            torch.compiler.reset()
-            made.append(torch.compile(function, dynamic=False))
-        return made[0](*arguments)
+    The compiler would unroll a long loop, so that goes in `around(function, *arguments)`.
+    """
 
-    plain = {"plain PyTorch": Peer(lambda: function(*arguments), on_gpu=True)}
-    return plain | {COMPILED: Peer(run_compiled, on_gpu=True, prepares=True)} if compiled else plain
+    @cache
+    def compile_afresh() -> Callable[..., Any]:
+        torch.compiler.reset()
+        return torch.compile(function, dynamic=False)
+
+    peers = {"plain PyTorch": Peer(partial(around, function, *arguments), on_gpu=True)}
+    if compiled:
+        peers[COMPILED] = Peer(lambda: around(compile_afresh(), *arguments), on_gpu=True, prepares=True)
+    return peers

@@ -27,6 +27,14 @@ RATIOS = [
     ("cluster", "k-means", 1),
     ("half_disc_gradient", "OpenCV", 10),
 ]
+# The targets that every operator has.
+MEAN, LEAST, SMALL, TIME, MEMORY = GENERAL = (
+    "mean speed-up from 256² up",
+    "least speed-up from 256² up",
+    "speed-up at 64²",
+    "time for ten times the pixels",
+    "memory for ten times the pixels",
+)
 GPU_KERNELS = ("window_distance", "half_disc_gradient", "local_binary_pattern", "GLCM")
 PIPELINE = "ring/wedge pipeline"
 LEAST_MB = 4  # resident memory comes in pages of 2 MB, so less than this is noise
@@ -96,15 +104,15 @@ def verdicts(rows: Iterable[Row], device: str) -> list[Verdict]:
 def _cpu_verdicts(name: str, cases: dict[str, Row]) -> Iterator[Verdict]:
     rows = list(cases.values())
     if not OPERATORS[name].wraps and (ratios := speed_ups(from_256(rows))):
-        yield Verdict("mean speed-up", name, geometric_mean(ratios.values()), 2, list(ratios))
-        yield from _least("least speed-up", name, speed_ups(from_256(rows)), 1)
+        yield Verdict(MEAN, name, geometric_mean(ratios.values()), 2, list(ratios))
+        yield from _least(LEAST, name, speed_ups(from_256(rows)), 1)
     if not OPERATORS[name].wraps:
         small = [row for row in rows if min(row["size"]) < 256]
-        yield from _least("speed-up under 256²", name, speed_ups(small), 1)
-    for measure, what in ("ms", "time"), ("MB", "memory"):
+        yield from _least(SMALL, name, speed_ups(small), 1)
+    for measure, target in ("ms", TIME), ("MB", MEMORY):
         if (factor := growth(cases, measure)) is not None:
             pair = ["x".join(map(str, size)) for size in (TENTH, LARGE)]
-            yield Verdict(f"growth of {what}", name, factor, 12, pair, at_most=True)
+            yield Verdict(target, name, factor, 12, pair, at_most=True)
     named = [row for row in rows if _near_base(name, row["size"], row["changed"])]
     for peer, goal in [(peer, goal) for operator, peer, goal in RATIOS if operator == name]:
         scaled = any("scaled from" in row["peers"].get(peer, {}) for row in named)

@@ -19,6 +19,7 @@ UNTIMED = {
     "Mosaic",
     "RECIPES",
     "Recipe",
+    "Report",
 }
 
 __all__ = ["OPERATORS", "UNTIMED"]

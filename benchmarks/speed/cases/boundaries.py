@@ -34,7 +34,14 @@ def half_disc_gradient(at: Case, textons: int = 64, radius: int = 10) -> Contest
     codes, masks = inputs.codes(at, textons), disc_masks(radius, ORIENTATIONS).to(at.device)
     peers = {
         "OpenCV": Peer(partial(windows.opencv_half_disc, array(codes), textons, array(masks))),
-        **in_pytorch(windows.plain_half_disc, codes, textons, masks, compiled=not codes.is_cpu),
+        **in_pytorch(
+            windows.plain_half_disc,
+            codes,
+            textons,
+            masks,
+            compiled=not codes.is_cpu,
+            around=windows.image_by_image,
+        ),
     }
     ours = partial(torchtex.half_disc_gradient, codes, textons, radius, ORIENTATIONS)
     return Contest(ours, peers, close(1e-3), ORIENTATIONS * (2 * (2 * radius + 1) + 3 * textons))

@@ -27,13 +27,13 @@ LINES = {
 for name, lines in LINES.items():
     base, *others = lines
 
-    @operator(f"torchtex {name}", sizes=ONE_SIZE, vary={"by": others})
+    @operator(f"torchtex {name}", sizes=ONE_SIZE, vary={"by": others}, quick=name != "demo")
     def command(at: Case, by: str = base, name: str = name) -> Contest:
         words = [word.format(root=folders(at.size), device=at.device) for word in LINES[name][by].split()]
         return Contest(Command([name, *words]))
 
 
-@operator("torchtex demo, nothing compiled", sizes=ONE_SIZE)
+@operator("torchtex demo, nothing compiled", sizes=ONE_SIZE, quick=False)
 def first_demo(at: Case) -> Contest:
     """As just after installing: the kernels' caches are empty."""
     caches = dict.fromkeys(["NUMBA_CACHE_DIR", "TRITON_CACHE_DIR"], str(inputs.scratch()))

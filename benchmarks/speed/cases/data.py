@@ -13,9 +13,10 @@ import torchtex
 from benchmarks.speed import calls, inputs
 from benchmarks.speed.inputs import array
 from benchmarks.speed.table import ONE_SIZE, Case, Contest, Peer, Size, operator
-from torchtex import datasets, metrics
+from torchtex import datasets, metrics, runs
 
 FILES = 8  # in each folder
+JOBS = ("Cluster", "Boundaries", "Features")
 
 
 def write(path: Path, pixels: torch.Tensor) -> Path:
@@ -65,6 +66,16 @@ def evaluate(at: Case, kind: str = "labels") -> Contest:
     root = folders(at.size)
     results = root / ("strengths" if kind == "boundaries" else "labels")
     return Contest(partial(torchtex.evaluate, kind, results, root / "truth"))
+
+
+@operator("process_files", "Segment", "Cluster", "Boundaries", "Features", sizes=ONE_SIZE, vary={"job": JOBS})
+def process_files(at: Case, job: str = "Segment") -> Contest:
+    root = folders(at.size)
+    argument = {"Segment": root / "model", "Cluster": 5, "Boundaries": "default", "Features": "ring-wedge"}[
+        job
+    ]
+    run = partial(runs.process_files, device=at.device, progress=False)
+    return Contest(partial(calls.saved_afresh, run, getattr(runs, job)(argument), root / "images"))
 
 
 @operator("ImageMaskFolder", sizes=ONE_SIZE)

@@ -129,7 +129,9 @@ def glcm(at: Case, window: int = 17, levels: int = 32) -> Contest:
     window_by_window = partial(local.skimage_glcm, grey, corners, window, levels)
     peers = {
         "scikit-image": Peer(window_by_window, share=GLCM_WINDOWS / at.pixels, check=sampled),
-        **in_pytorch(local.plain_glcm, batch, window, levels, compiled=not batch.is_cpu),
+        **in_pytorch(
+            local.plain_spread, batch, window, levels, compiled=not batch.is_cpu, around=local.plain_glcm
+        ),
     }
     return Contest(partial(torchtex.GLCM(window, levels), batch), peers, close(1e-3), 4 * 2 * window * 4)
 

@@ -67,11 +67,11 @@ def local_histogram(at: Case, textons: int = 64, window: int = 25) -> Contest:
     return Contest(partial(torchtex.local_histogram, codes, textons, window), peers, operations=3 * textons)
 
 
-@operator("window_mean", sizes=TO_2048, vary={"window": WINDOWS})
+@operator("window_mean", sizes=TO_2048, batched=True, vary={"window": WINDOWS})
 def window_mean(at: Case, window: int = 25) -> Contest:
     """The box filter under soft histograms, gradient histograms and the default recipe."""
     maps = inputs.features(at)
-    planes = array(maps[0])
+    planes = array(maps.flatten(0, 1))
 
     def blur(plane: np.ndarray, _: int, out: np.ndarray) -> None:
         cv2.blur(plane, (window, window), dst=out[0])
@@ -81,7 +81,7 @@ def window_mean(at: Case, window: int = 25) -> Contest:
         **in_ndimage(lambda xp, ndimage, maps: ndimage.uniform_filter(maps, (1, 1, window, window)), maps),
         **in_pytorch(windows.box_filter, maps, window, compiled=not maps.is_cpu),
     }
-    return Contest(partial(mean_of_window, maps, window), peers, close(1e-3, window // 2), 5 * len(planes))
+    return Contest(partial(mean_of_window, maps, window), peers, close(1e-3, window // 2), 5 * maps.shape[1])
 
 
 @operator("global_histogram", sizes=TO_4096, batched=True)

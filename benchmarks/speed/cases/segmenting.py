@@ -1,4 +1,4 @@
-"""Whole methods, from images to labels. Peers of another method must make no fewer errors on a mosaic."""
+"""Whole methods, from images to labels. Beside another method, ours must make no more errors on a mosaic."""
 
 from functools import cache, partial
 from typing import Any
@@ -122,9 +122,9 @@ def texton_pipeline(at: Case) -> Contest:
 
 @operator("paper recipes", sizes=(), vary={"recipe": PAPER_RECIPES}, once=True)
 def paper_recipes(at: Case, recipe: str = "haddad-brodatz-L24") -> Contest:
-    """Fitting and labelling: five classes if supervised, or else a chosen count in the colour photograph."""
+    """Fitting and labelling: 16 classes if supervised, or else a chosen count in the colour photograph."""
     if "brodatz" in recipe:
-        return Contest(partial(calls.fit_and_label, inputs.samples(at, 5), inputs.mosaic(at, 5), recipe))
+        return Contest(partial(calls.fit_and_label, inputs.samples(at, 16), inputs.mosaic(at, 16), recipe))
     return Contest(partial(torchtex.cluster, inputs.colour(at), recipe=recipe))
 
 
@@ -133,10 +133,12 @@ def fit_dictionary(at: Case) -> Contest:
     return Contest(partial(torchtex.fit_dictionary, list(inputs.grey(at)), recipe="haddad-natural-L2"))
 
 
-@operator("tune_recipe", "recipe_variants", sizes=((128, 128),), once=True)
+@operator("tune_recipe", "recipe_variants", sizes=ONE_SIZE, once=True)
 def tune_recipe(at: Case) -> Contest:
+    """Two variants on one image."""
     pairs = list(inputs.mosaic(at, 3)), list(inputs.truth(at, 3))
-    return Contest(partial(torchtex.tune_recipe, "haddad-natural-L2", *pairs, count_given=True))
+    variants = torchtex.recipe_variants("haddad-natural-L2")[:2]
+    return Contest(partial(torchtex.tune_recipe, variants, *pairs, count_given=True))
 
 
 @operator("Segmenter.save", sizes=ONE_SIZE)

@@ -1,7 +1,7 @@
 """LBP, co-occurrence, gradient histograms and scale selection."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import cv2
@@ -53,29 +53,31 @@ def skimage_glcm(grey: np.ndarray, corners: np.ndarray, window: int, levels: int
     return np.array(features)
 
 
-def plain_glcm(batch: Tensor, window: int, levels: int) -> Tensor:
-    """A box filter of each pair of levels, one level's pairs at a time."""
+def plain_glcm(spread: Callable[..., Tensor], batch: Tensor, window: int, levels: int) -> Tensor:
+    """A box filter of each pair of levels. `spread` is `plain_spread`, compiled or not."""
     grey = F.pad((batch * levels).long().clamp(max=levels - 1), (window // 2,) * 4, value=-1)
+    kinds = torch.triu_indices(levels, levels, device=batch.device)[..., None, None].split(levels + 1, 1)
     total = 0
     for down, across in _STEPS:
         height, width = grey.shape[2] - down, grey.shape[3] - abs(across)
         first = grey[..., :height, max(-across, 0) :][..., :width]
         second = grey[..., down:, max(across, 0) :][..., :width]
-        low, high = first.minimum(second), first.maximum(second)
+        low, high, shape = first.minimum(second), first.maximum(second), (window - down, window - abs(across))
 
-        box = partial(_box, tall=window - down, wide=window - abs(across))
-        pairs, energy, entropy = box(low >= 0), 0, 0
-        partners = torch.arange(levels, device=batch.device)[:, None, None]
-        for level in range(levels):
-            share = box(high.where(low == level, -1) == partners[level:]) / pairs
-            p = share.where(partners[level:] == level, share / 2)
-            energy, entropy = energy + (share * p).sum(1, True), entropy - share.xlogy(p).sum(1, True)
-        gap = (high - low) ** 2
+        pairs, gap = _box(low >= 0, *shape), (high - low) ** 2
+        energy_entropy = sum(spread(low, high, some.contiguous(), pairs, *shape) for some in kinds)
         terms = torch.cat([1 / (1 + gap), gap, low + high, low**2 + high**2], dim=1) * (low >= 0)
-        homogeneity, contrast, sums, squares = (box(terms) / pairs).split(1, dim=1)
+        homogeneity, contrast, sums, squares = (_box(terms, *shape) / pairs).split(1, dim=1)
         correlation = (1 - contrast / (squares - sums**2 / 2)).where(contrast > 0, 1)
-        total = total + torch.cat([energy, entropy, homogeneity, contrast, correlation], dim=1)
+        total = total + torch.cat([energy_entropy, homogeneity, contrast, correlation], dim=1)
     return total / len(_STEPS)
+
+
+def plain_spread(low: Tensor, high: Tensor, kinds: Tensor, pairs: Tensor, tall: int, wide: int) -> Tensor:
+    """What some `kinds` of pair `(2, N, 1, 1)` add to energy and entropy."""
+    share = _box((low == kinds[0]) & (high == kinds[1]), tall, wide) / pairs
+    p = share.where(kinds[0] == kinds[1], share / 2)
+    return torch.cat([(share * p).sum(1, True), -share.xlogy(p).sum(1, True)], dim=1)
 
 
 def _box(planes: Tensor, tall: int, wide: int) -> Tensor:

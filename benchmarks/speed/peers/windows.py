@@ -1,5 +1,6 @@
 """Textons, and the histograms of windows and half discs."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -104,11 +105,14 @@ def opencv_half_disc(codes: np.ndarray, bins: int, masks: np.ndarray) -> np.ndar
 
 
 def plain_half_disc(codes: Tensor, bins: int, masks: Tensor) -> Tensor:
-    def one_image(maps: Tensor) -> Tensor:
-        counts = conv2d(reflect_pad(maps[:, None], masks.shape[1] // 2), masks[:, None])
-        return (counts[:, 1:] ** 2 / counts[:, :1].clamp(min=1)).sum(0) / masks[0].sum()
+    """Of one `(H, W)` image: a batch's counts would not fit in memory."""
+    maps = one_hot(codes[None], bins).transpose(0, 1)
+    counts = conv2d(reflect_pad(maps, masks.shape[1] // 2), masks[:, None])
+    return (counts[:, 1:] ** 2 / counts[:, :1].clamp(min=1)).sum(0) / masks[0].sum()
 
-    return torch.stack([one_image(one_hot(image[None], bins)[0]) for image in codes])
+
+def image_by_image(function: Callable[..., Tensor], batch: Tensor, *arguments: Any) -> Tensor:
+    return torch.stack([function(image, *arguments) for image in batch])
 
 
 def _narrowed(codes: np.ndarray, bins: int) -> np.ndarray:
