@@ -7,6 +7,7 @@ import torch
 from scipy.io import savemat
 from skimage.segmentation import find_boundaries
 
+from torchtex import fit_samples, read_image
 from torchtex.datasets import make_mosaic
 
 SIDE = 96
@@ -43,3 +44,4 @@ def write_user_files(root):
         annotator = {"Segmentation": truth.numpy().astype(np.uint16) + 1, "Boundaries": edges}
         save(f"BSDS500/data/groundTruth/test/{stem}.mat", {"groundTruth": np.array([annotator], object)})
     save("extra.tif", image[0].numpy())
+    fit_samples(read_image(root / f"textures/{name}.png") for name in photos).save(root / "model.safetensors")
