@@ -2,13 +2,14 @@
 
 import math
 import statistics
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from benchmarks.common import take_turns
 from benchmarks.speed.floors import floor
 from benchmarks.speed.memory import weighed
-from benchmarks.speed.processes import Command, first_call
+from benchmarks.speed.processes import Command, first_call, foreign_seconds
 from benchmarks.speed.table import BASE, COMPILED, SMALL, Case, Contest, Operator, Peer, Row, pixels
 from benchmarks.speed.targets import needed_peers
 
@@ -39,7 +40,11 @@ def measure(
         skipped = _too_slow(peers, known, case) - needed_peers(operator.name, case)
         skipped |= {COMPILED} & set(peers) if quick else set()
         entrants = {name: peer for name, peer in peers.items() if name not in skipped}
+        start, foreign = time.perf_counter(), foreign_seconds()
         row = _race(contest, entrants, case, 0 if quick else TURN, operator.once or quick)
+        foreign, seconds = foreign_seconds() - foreign, time.perf_counter() - start
+        if foreign > 0.05 + 0.1 * seconds:  # the system counts in hundredths of a second
+            row["cores taken by others"] = foreign / seconds
         if skipped:
             row["skipped"] = sorted(skipped)
         if case == Case(BASE, 1, case.device) and not isinstance(contest.ours, Command):

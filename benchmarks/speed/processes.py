@@ -1,4 +1,4 @@
-"""Work in a fresh process: first calls and commands. This file must not import torchtex or a peer."""
+"""Other processes: first calls, commands and intruders. This file must not import torchtex or a peer."""
 
 import multiprocessing
 import os
@@ -10,12 +10,22 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from benchmarks.common import timed
 from benchmarks.speed.memory import peak_megabytes
+
+
+def foreign_seconds() -> float:
+    """A clock of the processor time that has gone to other programs, or 0 if the system does not say."""
+    totals = Path("/proc/stat")
+    if not totals.exists():
+        return 0
+    user, nice, system, _, _, _, _, stolen = map(int, totals.read_text().split()[1:9])
+    return (user + nice + system + stolen) / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
 
 
 def first_call(work: Callable[[], Any], device: str) -> float:

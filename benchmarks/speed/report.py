@@ -21,6 +21,8 @@ def line(row: Row) -> str:
         parts.append(f"({figure(row['ms'] / floor_ms(row))}x its floor)")
     if "first call ms" in row:
         parts.append(f"(first call {figure(row['first call ms'])} ms)")
+    if "cores taken by others" in row:
+        parts.append(f"DISTURBED: other programs took {row['cores taken by others']:.1f} cores")
     parts += [f"DISAGREES with {name} by {error:.2g}" for name, error in row.get("disagrees", {}).items()]
     return " ".join(parts)
 
