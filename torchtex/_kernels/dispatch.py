@@ -35,7 +35,7 @@ def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor
 
     def run_kernel(backend: str, *arguments: Any) -> Tensor:
         result = on_huge_pages(empty_result(*arguments))
-        plain = [a.detach().contiguous() if isinstance(a, Tensor) else a for a in arguments]
+        plain = [_plain(a) if isinstance(a, Tensor) else a for a in arguments]
         if result.numel() and load(backend)(*plain, result) is NotImplemented:
             return run_reference(*plain)
         return result
@@ -57,3 +57,7 @@ def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor
         _library.impl(name, run_cuda, "CUDA")
     torch.library.register_fake(f"torchtex::{name}", empty_result, lib=_library)
     return cast(Function, getattr(torch.ops.torchtex, name).default)
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    return (tensor.detach() if tensor.requires_grad else tensor).contiguous()

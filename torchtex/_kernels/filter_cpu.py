@@ -1,20 +1,17 @@
 """Numba kernels for direct and separable filters: each pads a tile in cache, then runs every kernel on it."""
 
-# Numba declares its intrinsics with one argument more than they take.
-# mypy: disable-error-code="call-arg, var-annotated"
-
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchtex._kernels.cpu import jit, run_parallel
+from torchtex._kernels.cpu import inline_jit, jit, run_parallel
 from torchtex._kernels.simd import load, splat, store, where_less
 
-_LANES = 64  # eight AVX2 registers, enough to hide the latency of a multiply-add
+WIDE = 64  # eight AVX2 registers, enough to hide the latency of a multiply-add
 _ROWS, _COLUMNS = 64, 512
+_CACHED = 6000  # floats
 
 
 def filter_direct(images: Tensor, kernels: Tensor, result: Tensor) -> Any:
@@ -27,18 +24,18 @@ def filter_separable(images: Tensor, columns: Tensor, rows: Tensor, result: Tens
 
 def filter_energy(images: Tensor, columns: Tensor, rows: Tensor, window: int, result: Tensor) -> Any:
     window = min(window, 2 * max(images.shape[1:]))
-    taps = columns.shape[1] + rows.shape[1] + window
-    return _over_tiles(partial(_energy, window), taps, images, columns, rows, result)
+    taps = columns.shape[1] + rows.shape[1] + 16
+    return _over_tiles(_energy, taps, images, columns, rows, result, options=(window,))
 
 
-def _over_tiles(kernel: Any, taps: int, *tensors: Tensor) -> Any:
+def _over_tiles(kernel: Any, taps: int, *tensors: Tensor, options: tuple[int, ...] = ()) -> Any:
     result = tensors[-1]
     if result.dtype != torch.float32:
         return NotImplemented
     count, _, height, width = result.shape
     tiles = count * -(-height // _ROWS) * -(-width // _COLUMNS)
     cost = result.numel() // tiles * (taps + 8) // 4
-    return run_parallel(kernel, tiles, *(tensor.numpy() for tensor in tensors), item_cost=cost)
+    return run_parallel(kernel, tiles, *options, *(tensor.numpy() for tensor in tensors), item_cost=cost)
 
 
 @jit
@@ -77,37 +74,40 @@ def copy_padded(image: np.ndarray, top: int, left: int, rows: int, columns: int,
 @jit
 def aligned(rows: int, columns: int) -> np.ndarray:
     """Zeros whose rows, at least `columns` long, start on cache lines."""
-    columns = (columns + 15) // 16 * 16
+    columns = ((columns + 15) // 16 | 1) * 16  # an odd number of lines, so that a column uses every cache set
     memory = np.zeros(rows * columns + 16, np.float32)
     skip = -np.intp(memory.ctypes.data // 4) % 16
     return memory[skip : skip + rows * columns].reshape(rows, columns)
 
 
-@jit
+@inline_jit
 def _weighted(total: Any, source: np.ndarray, at: int, step: int, taps: np.ndarray, row: int) -> Any:
     """`total` plus the vectors that lie `step` apart from `at`, each times its tap."""
     for tap in range(taps.shape[1]):
-        total += load(source, at + tap * step, _LANES) * splat(taps[np.uintp(row), tap], _LANES)
+        total += load(source, at + tap * step, WIDE) * splat(taps[np.uintp(row), tap], WIDE)
     return total
 
 
-@jit
-def _store_row(row: np.ndarray, count: int, result: np.ndarray, at: int) -> None:
-    for x in range(0, count - 7, 8):
-        store(result, at + x, load(row, x, 8))
-    for x in range(count // 8 * 8, count):
-        store(result, at + x, load(row, x, 1))
+@inline_jit
+def store_part(result: np.ndarray, at: int, vector: Any, count: int, spare: np.ndarray) -> None:
+    """Store no more than `count` lanes. The start of `spare` may be overwritten."""
+    if count >= WIDE:
+        store(result, at, vector)
+    else:
+        store(spare, 0, vector)
+        for x in range(count):
+            store(result, at + x, load(spare, x, 1))
 
 
-@jit
+@inline_jit
 def _both_passes(
     tile: np.ndarray, y: int, columns: int, down: np.ndarray, across: np.ndarray, k: int, line: np.ndarray
 ) -> None:
     """Filter one row of a padded tile into `line`."""
-    stride, zero = tile.shape[1], splat(0, _LANES)
-    for x in range(0, columns + across.shape[1] - 1, _LANES):
+    stride, zero = tile.shape[1], splat(0, WIDE)
+    for x in range(0, columns + across.shape[1] - 1, WIDE):
         store(line, x, _weighted(zero, tile, y * stride + x, stride, down, k))
-    for x in range(0, columns, _LANES):
+    for x in range(0, columns, WIDE):
         store(line, x, _weighted(zero, line, x, np.intp(1), across, k))
 
 
@@ -115,21 +115,26 @@ def _both_passes(
 def _direct(images: np.ndarray, kernels: np.ndarray, result: np.ndarray, start: int, stop: int) -> None:
     _, count, height, width = result.shape
     _, tall, wide = kernels.shape
-    tile = aligned(_ROWS + tall, min(width, _COLUMNS) + wide + _LANES)
+    tile = aligned(_ROWS + tall, min(width, _COLUMNS) + wide + WIDE)
     line, taps = aligned(np.intp(1), tile.shape[1]), kernels.reshape(-1, wide)
     for number in range(start, stop):
         n, top, left, rows, columns = locate(number, height, width, np.intp(_ROWS), np.intp(_COLUMNS))
         copy_padded(images[n], top - tall // 2, left - wide // 2, rows + tall - 1, columns + wide - 1, tile)
         for k in range(count):
             for y in range(rows):
-                for x in range(0, columns, _LANES):
-                    total = splat(0, _LANES)
+                for x in range(0, columns, WIDE):
+                    total = splat(0, WIDE)
                     for i in range(tall):
                         total = _weighted(
                             total, tile, (y + i) * tile.shape[1] + x, np.intp(1), taps, k * tall + i
                         )
-                    store(line, x, total)
-                _store_row(line, columns, result, ((n * count + k) * height + top + y) * width + left)
+                    store_part(
+                        result,
+                        ((n * count + k) * height + top + y) * width + left + x,
+                        total,
+                        columns - x,
+                        line,
+                    )
 
 
 @jit
@@ -138,15 +143,28 @@ def _separable(
 ) -> None:
     _, count, height, width = result.shape
     tall, wide = down.shape[1], across.shape[1]
-    tile = aligned(_ROWS + tall, min(width, _COLUMNS) + wide + _LANES)
-    line = aligned(np.intp(1), tile.shape[1])
+    tile = aligned(_ROWS + tall, min(width, _COLUMNS) + wide + WIDE)
+    stride, zero = tile.shape[1], splat(0, WIDE)
+    # Long filters go down a whole strip at a time, while its rows are in the first-level cache.
+    together = _ROWS if tall * stride > _CACHED else 1
+    lines = aligned(together, stride)
     for number in range(start, stop):
         n, top, left, rows, columns = locate(number, height, width, np.intp(_ROWS), np.intp(_COLUMNS))
         copy_padded(images[n], top - tall // 2, left - wide // 2, rows + tall - 1, columns + wide - 1, tile)
         for k in range(count):
-            for y in range(rows):
-                _both_passes(tile, y, columns, down, across, k, line)
-                _store_row(line, columns, result, ((n * count + k) * height + top + y) * width + left)
+            for first in range(0, rows, together):
+                for x in range(0, columns + wide - 1, WIDE):
+                    for y in range(min(together, rows - first)):
+                        store(
+                            lines,
+                            y * stride + x,
+                            _weighted(zero, tile, (first + y) * stride + x, stride, down, k),
+                        )
+                for y in range(min(together, rows - first)):
+                    at = ((n * count + k) * height + top + first + y) * width + left
+                    for x in range(0, columns, WIDE):
+                        total = _weighted(zero, lines, y * stride + x, np.intp(1), across, k)
+                        store_part(result, at + x, total, columns - x, lines)
 
 
 @jit
@@ -154,19 +172,51 @@ def _sum_down(values: np.ndarray, rows: int, columns: int, window: int) -> None:
     """Replace each row by the sum of `window` rows from it. Unlike a sliding sum, this subtracts nothing."""
     stride = values.shape[1]
     for block in range(0, rows, window):
-        for x in range(0, columns, _LANES):
-            total = splat(0, _LANES)
+        for x in range(0, columns, WIDE):
+            total = splat(0, WIDE)
             for y in range(block + window - 1, block - 1, -1):
-                total += load(values, y * stride + x, _LANES)
+                total += load(values, y * stride + x, WIDE)
                 store(values, y * stride + x, total)
-            total = splat(0, _LANES)
+            total = splat(0, WIDE)
             for y in range(block + 1, min(block + window, rows)):
-                total += load(values, (y + window - 1) * stride + x, _LANES)
-                store(values, y * stride + x, load(values, y * stride + x, _LANES) + total)
+                total += load(values, (y + window - 1) * stride + x, WIDE)
+                store(values, y * stride + x, load(values, y * stride + x, WIDE) + total)
 
 
-@jit
-def _share(position: int, length: int, window: int) -> float:
+@inline_jit
+def add_up(total: Any, source: np.ndarray, at: int, step: int, count: int) -> Any:
+    for term in range(count):
+        total += load(source, at + term * step, WIDE)
+    return total
+
+
+@inline_jit
+def mean_across(
+    row: np.ndarray,
+    first: int,
+    count: int,
+    window: int,
+    scale: Any,
+    scales: np.ndarray,
+    runs: np.ndarray,
+    result: np.ndarray,
+    at: int,
+) -> None:
+    """Store at `at` the scaled sums of `count` windows from `first`. Each is made of runs of √`window`."""
+    run, zero = int(np.sqrt(window)), splat(0, WIDE)
+    whole = window // run
+    for x in range(0, count + window - run, WIDE):
+        store(runs, x, add_up(zero, row, first + x, np.intp(1), run))
+    for x in range(0, count, WIDE):
+        total = add_up(
+            add_up(zero, runs, x, run, whole), row, first + x + whole * run, np.intp(1), window - whole * run
+        )
+        store_part(result, at + x, total * load(scales, x, WIDE) * scale, count - x, runs)
+
+
+@inline_jit
+def share_of(position: int, length: int, window: int) -> float:
+    """One over the pixels inside a position's window, along one axis."""
     return 1 / (min(position + (window - 1) // 2, length - 1) - max(position - window // 2, 0) + 1)
 
 
@@ -181,15 +231,14 @@ def _energy(
     stop: int,
 ) -> None:
     _, count, height, width = result.shape
-    tall, wide, half, zero = down.shape[1], across.shape[1], window // 2, splat(0, _LANES)
-    tile = aligned(_ROWS + window + tall, min(width, _COLUMNS) + window + wide + 2 * _LANES)
+    tall, wide, half, zero = down.shape[1], across.shape[1], window // 2, splat(0, WIDE)
+    tile = aligned(_ROWS + window + tall, min(width, _COLUMNS) + window + wide + 2 * WIDE)
     stride = tile.shape[1]
     sums, line, shares = (
         aligned(_ROWS + window, stride),
         aligned(np.intp(1), stride),
         aligned(np.intp(1), stride),
     )
-    ones = np.ones((1, window), np.float32)
     for number in range(start, stop):
         n, top, left, rows, columns = locate(number, height, width, np.intp(_ROWS), np.intp(_COLUMNS))
         # The part of the image that this tile's windows cover.
@@ -197,24 +246,22 @@ def _energy(
         x0, x1 = max(left - half, 0), min(left - half + columns + window - 1, width)
         copy_padded(images[n], y0 - tall // 2, x0 - wide // 2, y1 - y0 + tall - 1, x1 - x0 + wide - 1, tile)
         for x in range(columns):
-            shares[0, x] = _share(left + x, width, window)
+            shares[0, x] = share_of(left + x, width, window)
         for k in range(count):
             for y in range(top - half, top - half + rows + window - 1):
                 at = (y - top + half) * stride
                 inside = y0 <= y < y1
-                for x in range(0, x0 - left + half if inside else columns + window, _LANES):
+                for x in range(0, x0 - left + half if inside else columns + window, WIDE):
                     store(sums, at + x, zero)
                 if inside:
                     _both_passes(tile, y - y0, x1 - x0, down, across, k, line)
-                    for x in range(0, x1 - x0, _LANES):
-                        value = load(line, x, _LANES)
+                    for x in range(0, x1 - x0, WIDE):
+                        value = load(line, x, WIDE)
                         store(sums, at + x0 - left + half + x, where_less(value, zero, zero - value, value))
-                    for x in range(x1 - left + half, columns + window, _LANES):
+                    for x in range(x1 - left + half, columns + window, WIDE):
                         store(sums, at + x, zero)
             _sum_down(sums, rows, columns + window - 1, window)
             for y in range(rows):
-                share = splat(_share(top + y, height, window), _LANES)
-                for x in range(0, columns, _LANES):
-                    total = _weighted(zero, sums, y * stride + x, np.intp(1), ones, np.intp(0))
-                    store(line, x, total * load(shares, x, _LANES) * share)
-                _store_row(line, columns, result, ((n * count + k) * height + top + y) * width + left)
+                share = splat(share_of(top + y, height, window), WIDE)
+                at = ((n * count + k) * height + top + y) * width + left
+                mean_across(sums, y * stride, columns, window, share, shares, line, result, at)

@@ -25,7 +25,7 @@ def glcm_statistics(
         return NotImplemented
     count, height, width = grey.shape
     steps = np.array(offsets).reshape(-1, 2)
-    arguments = grey.numpy(), window, steps, _tables(window, levels), result.numpy()
+    arguments = grey.numpy(), window, steps, *_tables(window, levels), result.numpy()
     return run_parallel(_describe_rows, count * height, *arguments, item_cost=8 * width * window * len(steps))
 
 
@@ -114,10 +114,20 @@ def _slide(step: np.ndarray, tables: Any, columns: Any, counters: np.ndarray, fe
 
 @strict_jit
 def _describe_rows(
-    grey: np.ndarray, window: int, steps: np.ndarray, tables: Any, result: np.ndarray, start: int, stop: int
+    grey: np.ndarray,
+    window: int,
+    steps: np.ndarray,
+    n_log_n: np.ndarray,
+    closeness: np.ndarray,
+    growth: np.ndarray,
+    no_pairs: np.ndarray,
+    result: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     _, height, width = grey.shape
-    counters, features = tables[3].copy(), np.zeros((width, 6))
+    tables = n_log_n, closeness, growth, no_pairs
+    counters, features = no_pairs.copy(), np.zeros((width, 6))
     # For each direction and column, the window's pairs and their sums. Empty columns flank the image.
     rings = np.full((len(steps), width + 2 * window, window), len(counters) - 1, np.uint32)
     sums = np.zeros((len(steps), width + 2 * window, 6), np.int64)

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchtex._kernels.cpu import jit, run_parallel
+from torchtex._kernels.cpu import inline_jit, jit, run_parallel
+from torchtex._kernels.filter_cpu import WIDE, aligned, mean_across, share_of
 from torchtex._kernels.simd import load, splat, store, totals
 
 LANES, PAIR = 8, 16
@@ -21,11 +22,10 @@ def window_mean(values: Tensor, window: int, transposed: bool, means: Tensor) ->
         return NotImplemented
     height, width = values.shape[-2:]
     planes, results = (tensor.numpy().reshape(-1, height, width) for tensor in (values, means))
-    finite = np.ones(1, np.bool_)
-    bands = len(planes) * -(-height // TILE_ROWS)
-    run_parallel(_mean, bands, planes, window, transposed, results, finite, item_cost=4 * TILE_ROWS * width)
-    # A sliding sum cannot shed a NaN when its window moves on.
-    return None if finite[0] else NotImplemented
+    window = min(window, 2 * max(height, width))
+    rows = min(1 << window.bit_length() - 1, 32)
+    bands = len(planes) * -(-height // rows)
+    run_parallel(_mean, bands, planes, window, transposed, rows, results, item_cost=2 * rows * width)
 
 
 def window_histogram(codes: Tensor, bins: int, window: int, histograms: Tensor) -> None:
@@ -63,56 +63,75 @@ def _shares(length: int, window: int) -> np.ndarray:
     """One over the pixels inside each position's window, along one axis."""
     shares = np.empty(length, np.float32)
     for i in range(length):
-        shares[i] = 1 / (min(i + (window - 1) // 2, length - 1) - max(i - window // 2, 0) + 1)
+        shares[i] = share_of(i, length, window)
     return shares
 
 
 @jit
 def _mean(
-    planes: np.ndarray,
-    window: int,
-    transposed: bool,
-    means: np.ndarray,
-    finite: np.ndarray,
-    start: int,
-    stop: int,
+    planes: np.ndarray, window: int, transposed: bool, rows: int, means: np.ndarray, start: int, stop: int
 ) -> None:
+    """Nothing is subtracted, so a NaN spoils only its own windows.
+
+    Down the image, a window is the end of a band's first `rows` rows, a middle that all share, and the start
+    of the rest.
+    """
     _, height, width = planes.shape
-    before, after = ((window - 1) // 2, window // 2) if transposed else (window // 2, (window - 1) // 2)
-    left, right = min(before, width), min(after, width)
-    row_in, column_in = np.ones(height, np.float32), np.ones(width, np.float32)
-    row_out, column_out = _shares(height, window), _shares(width, window)
-    if transposed:
-        row_in, column_in, row_out, column_out = row_out, column_out, row_in, column_in
-    bands = -(-height // TILE_ROWS)
-    columns, running = np.empty(width), np.zeros(left + 1 + width + right)
+    before = (window - 1) // 2 if transposed else window // 2
+    left, right = min(before, width), min(window - 1 - before, width)
+    sums = aligned(rows + 3, left + width + right + 2 * WIDE)
+    stride, scales, runs, shares = sums.shape[1], sums[rows + 1], sums[rows + 2], _shares(width, window)
+    for x in range(width):
+        scales[x] = 1 if transposed else shares[x]
+    rest, bands = rows * stride + left, -(-height // rows)
     for item in range(start, stop):
-        plane, top = planes[item // bands], item % bands * TILE_ROWS
-        columns[:] = 0
-        first = max(top - before, 0)
-        for y in range(first, min(top + after, height)):
-            _add_scaled(columns, plane[y], row_in[y])
-        for y in range(top, min(top + TILE_ROWS, height)):
-            if y + after < height:
-                _add_scaled(columns, plane[y + after], row_in[y + after])
-            so_far, lead = 0.0, running[left + 1 :]
+        plane, top = item // bands, item % bands * rows
+        first = top - before
+        sums[rows] = 0
+        for y in range(max(first + rows, 0), min(first + window, height)):
+            _add_row(sums, rest, rest, planes, plane, y, window, transposed)
+        for step in range(rows - 1, -1, -1):
+            at = step * stride + left
+            _add_row(sums, at, at + stride, planes, plane, first + step, window, transposed)
+        sums[rows] = 0
+        for step in range(min(rows, height - top)):
+            line = sums[step, left:]
+            if step:
+                _add_row(sums, rest, rest, planes, plane, first + window - 1 + step, window, transposed)
+            others = sums[rows, left:]
             for x in range(width):
-                so_far += columns[x] * column_in[x]
-                lead[x] = so_far
-            lead[width:] = so_far
-            if not np.isfinite(so_far):
-                finite[0] = False
-            result, lead, share = means[item // bands, y], lead[right:], row_out[y]
-            for x in range(width):
-                result[x] = np.float32(lead[x] - running[x]) * (share * column_out[x])
-            if y - before >= 0:
-                _add_scaled(columns, plane[y - before], -row_in[y - before])
+                line[x] = (line[x] + others[x]) * (shares[x] if transposed else np.float32(1))
+            scale = splat(1 if transposed else share_of(top + step, height, window), WIDE)
+            at = (plane * height + top + step) * width
+            mean_across(sums, step * stride, width, left + 1 + right, scale, scales, runs, means, at)
 
 
-@jit
-def _add_scaled(sums: np.ndarray, row: np.ndarray, scale: float) -> None:
-    for x in range(len(row)):
-        sums[x] += np.float64(row[x]) * scale
+@inline_jit
+def _add_row(
+    sums: np.ndarray,
+    target: int,
+    source: int,
+    planes: np.ndarray,
+    plane: int,
+    y: int,
+    window: int,
+    weighted: bool,
+) -> None:
+    """Store at `target` the sums at `source` plus a row, which is zero outside the image."""
+    _, height, width = planes.shape
+    if 0 <= y < height:
+        at, weight = (plane * height + y) * width, share_of(y, height, window) if weighted else 1.0
+        for x in range(0, width - LANES + 1, LANES):
+            store(
+                sums,
+                target + x,
+                load(sums, source + x, LANES) + load(planes, at + x, LANES) * splat(weight, LANES),
+            )
+        for x in range(width // LANES * LANES, width):
+            store(sums, target + x, load(sums, source + x, 1) + load(planes, at + x, 1) * splat(weight, 1))
+    else:
+        for x in range(0, width, LANES):
+            store(sums, target + x, load(sums, source + x, LANES))
 
 
 @jit
