@@ -4,9 +4,6 @@ Two real kernels ride in one complex one. A tile is stored as strips eight pixel
 strip is one vector, eight real parts and then eight imaginary: so eight transforms run side by side.
 """
 
-# Numba declares its intrinsics with one argument more than they take.
-# mypy: disable-error-code="call-arg, var-annotated"
-
 import math
 from functools import lru_cache
 from typing import Any
@@ -18,7 +15,8 @@ from torchtex._kernels.cpu import jit, run_parallel
 from torchtex._kernels.filter_cpu import aligned, copy_padded, locate
 from torchtex._kernels.filter_fft import reach_of_missing, tile_size
 from torchtex._kernels.filter_fft_simd import square_root, times_i, transpose, twice
-from torchtex._kernels.simd import load, splat, store, where_less
+from torchtex._kernels.products_cpu import larger
+from torchtex._kernels.simd import load, splat, store
 
 _STRIP = 8
 _VECTOR = 2 * _STRIP
@@ -172,11 +170,6 @@ def _transform_kernels(
 
 
 @jit
-def _larger(first: Any, second: Any) -> Any:
-    return where_less(first, second, second, first)
-
-
-@jit
 def _filter_tiles(
     images: np.ndarray,
     tall: int,
@@ -218,9 +211,9 @@ def _filter_tiles(
                     at, kept = responses + block * pitch + y * _VECTOR, y * columns + block * _STRIP
                     real, imaginary = load(work, at, _STRIP), load(work, at + _STRIP, _STRIP)
                     real, imaginary = real * real, imaginary * imaginary
-                    power = real + imaginary if euclidean else _larger(real, imaginary)
+                    power = real + imaginary if euclidean else larger(real, imaginary)
                     if 2 * pair % group:
-                        power = _larger(power, load(tile, kept, _STRIP))
+                        power = larger(power, load(tile, kept, _STRIP))
                     store(tile, kept, power)
                     store(work, at, square_root(power))
             for k in range(2 * pair // group, min((2 * pair + 2) // group, count)):

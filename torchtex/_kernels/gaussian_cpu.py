@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.cpu import jit, run_parallel
-from torchtex._kernels.nearest_cpu import BLOCK, LANES, copy_block, four_products
-from torchtex._kernels.simd import load, splat, store, where_less
+from torchtex._kernels.products_cpu import BLOCK, LANES, fetch, four_products
+from torchtex._kernels.simd import splat, store, where_less
 
 
 def gaussian_score(
@@ -19,7 +19,7 @@ def gaussian_score(
     groups, members, depth = means.shape
     origin = means.numpy()[0, 0]
     rows = np.zeros((groups * members, -(-depth // 4) * 4, depth), np.float32)
-    rows[:, :depth] = whitening.numpy().reshape(-1, depth, depth)
+    rows[:, -depth:] = whitening.numpy().reshape(-1, depth, depth)  # padded where the triangle is narrow
     shifts = np.einsum("krd,kd->kr", rows, origin - means.numpy().reshape(-1, depth), dtype=np.float64)
     pixels = scores[0, 0].numel()
     run_parallel(
@@ -49,22 +49,24 @@ def _score(
     _, depth, pixels = features.shape
     groups, members = offsets.shape
     blocks, height = -(-pixels // BLOCK), len(rows) // offsets.size
-    block, best = np.zeros((depth, BLOCK), np.float32), np.empty(BLOCK, np.float32)
+    vectors, best = np.empty(depth * LANES, np.float32), np.empty((groups, BLOCK), np.float32)
     for item in range(start, stop):
         image, first = item // blocks, item % blocks * BLOCK
-        count = copy_block(features[image], first, origin, block)
-        for group in range(groups):
-            best[:] = -np.inf
-            for member in range(members):
-                top = (group * members + member) * height
-                for pixel in range(0, count, LANES):
-                    squares = splat(0, LANES)
+        count = min(BLOCK, pixels - first)
+        for pixel in range(0, count, LANES):
+            fetch(features, image, first + pixel, origin, vectors)
+            for group in range(groups):
+                highest = splat(-np.inf, LANES)
+                for member in range(members):
+                    top, squares = (group * members + member) * height, splat(0, LANES)
                     for row in range(0, height, 4):
-                        a, b, c, d = four_products(block, pixel, rows, shifts, top + row, min(row + 4, depth))
+                        a, b, c, d = four_products(
+                            vectors, 0, LANES, rows, shifts, top + row, row + 4 + depth - height
+                        )
                         squares += (a * a + b * b) + (c * c + d * d)
                     score = splat(offsets[group, member], LANES) - squares * splat(0.5, LANES)
-                    rival = load(best, pixel, LANES)
-                    store(best, pixel, where_less(score, rival, rival, score))
-            result = scores[image, group, first:]
+                    highest = where_less(score, highest, highest, score)
+                store(best, group * BLOCK + pixel, highest)
+        for group in range(groups):
             for pixel in range(count):
-                result[pixel] = best[pixel]
+                scores[image, group, np.uintp(first + pixel)] = best[group, pixel]

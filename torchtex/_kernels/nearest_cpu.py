@@ -6,11 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchtex._kernels.cpu import inline_jit, jit, run_parallel
-from torchtex._kernels.simd import load, splat, store, where_less
-
-LANES = 16
-BLOCK = 256  # pixels copied at a time, so that their features stay in the first-level cache
+from torchtex._kernels.cpu import jit, run_parallel
+from torchtex._kernels.products_cpu import BLOCK, LANES, four_products
+from torchtex._kernels.simd import splat, store, where_less
 
 
 def nearest_centre(features: Tensor, centres: Tensor, codes: Tensor) -> Any:
@@ -48,11 +46,11 @@ def _assign(
     block, winners = np.zeros((depth, BLOCK), np.float32), np.empty(BLOCK, np.float32)
     for item in range(start, stop):
         image, first = item // blocks, item % blocks * BLOCK
-        count = copy_block(features[image], first, origin, block)
+        count = _copy_block(features[image], first, origin, block)
         for pixel in range(0, count, LANES):
             least, winner = splat(np.inf, LANES), splat(0, LANES)
             for k in range(0, len(norms), 4):
-                a, b, c, d = four_products(block, pixel, weights, norms, k, depth)
+                a, b, c, d = four_products(block, pixel, BLOCK, weights, norms, k, depth)
                 least, winner = _challenge(least, winner, a, k)
                 least, winner = _challenge(least, winner, b, k + 1)
                 least, winner = _challenge(least, winner, c, k + 2)
@@ -71,7 +69,7 @@ def _challenge(least: Any, winner: Any, distance: Any, index: int) -> tuple[Any,
 
 
 @jit
-def copy_block(features: np.ndarray, first: int, origin: np.ndarray, block: np.ndarray) -> int:
+def _copy_block(features: np.ndarray, first: int, origin: np.ndarray, block: np.ndarray) -> int:
     """Fill `block` with the vectors from `first` on, measured from `origin`. Returns how many there were."""
     count = min(BLOCK, features.shape[1] - first)
     for d in range(len(origin)):
@@ -79,20 +77,3 @@ def copy_block(features: np.ndarray, first: int, origin: np.ndarray, block: np.n
         for pixel in range(count):
             block[d, pixel] = values[pixel] - offset
     return count
-
-
-@inline_jit
-def four_products(
-    block: np.ndarray, pixel: int, rows: np.ndarray, offsets: np.ndarray, first: int, depth: int
-) -> tuple[Any, Any, Any, Any]:
-    """`offsets + rows @ block` for four rows from `first` and one vector of pixels."""
-    i, j, k, m = np.uintp(first), np.uintp(first + 1), np.uintp(first + 2), np.uintp(first + 3)
-    a, b = splat(offsets[i], LANES), splat(offsets[j], LANES)
-    c, d = splat(offsets[k], LANES), splat(offsets[m], LANES)
-    for feature in range(depth):
-        x = load(block, feature * BLOCK + pixel, LANES)
-        a += x * splat(rows[i, feature], LANES)
-        b += x * splat(rows[j, feature], LANES)
-        c += x * splat(rows[k, feature], LANES)
-        d += x * splat(rows[m, feature], LANES)
-    return a, b, c, d

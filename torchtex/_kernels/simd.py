@@ -72,6 +72,35 @@ def where_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def power_of_two(_: Any, vector: Any) -> Any:
+    """2ⁿ for the nearest whole n, which must be within ±126; and the vector less n. Fast maths breaks it."""
+    pair = types.UniTuple(vector, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, bits = _llvm(vector), ir.VectorType(ir.IntType(32), vector.lanes)
+        shift = floats([1.5 * 2**23 + 127] * vector.lanes)  # rounds, and leaves the exponent in the last bits
+        rounded = builder.fadd(values[0], shift)
+        power = builder.bitcast(
+            builder.shl(builder.bitcast(rounded, bits), bits([23] * vector.lanes)), floats
+        )
+        return context.make_tuple(
+            builder, pair, [power, builder.fsub(values[0], builder.fsub(rounded, shift))]
+        )
+
+    return pair(vector), emit
+
+
+@intrinsic
+def interleave(_: Any, even: Any, odd: Any) -> Any:
+    lanes = [lane // 2 + lane % 2 * even.lanes for lane in range(2 * even.lanes)]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.shuffle_vector(*values, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
+
+    return Vector(len(lanes))(even, odd), emit
+
+
+@intrinsic
 def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """The sums of four vectors of 8 lanes, as one vector of 4."""
 

@@ -3,10 +3,13 @@
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from torchtex._kernels.halve import halve_maps, reference
+from torchtex.features.descriptor import is_differentiated
+
 
 def halve(maps: Tensor) -> Tensor:
     """The next coarser level of `(B, C, H, W)`, by the weights 1, 3, 3, 1. H and W must be even."""
-    return interpolate(maps, scale_factor=0.5, mode="bilinear", antialias=True)
+    return reference(maps) if is_differentiated(maps) else halve_maps(maps)
 
 
 def double(maps: Tensor) -> Tensor:

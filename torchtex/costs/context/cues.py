@@ -33,8 +33,8 @@ class Cues(nn.Module):
         for level, image in enumerate(pyramid(bands, LEVELS)):
             maps = [image]
             if means:
-                means = [halve(torch.cat(means, 1) if len(means) > 1 else means[0])]
-                maps += _statistics(means[0])
+                maps += _statistics(pooled := torch.cat(means, 1) if len(means) > 1 else means[0])
+                means = [halve(pooled)] if level < LEVELS - 1 else []
             if level < LEVELS - 1:
                 derivatives = apply_filters(image, (self.columns, self.rows)).unflatten(1, (-1, 5))
                 invariants, shapes = _shapes(derivatives, pooled=level < POOLED_LEVELS)
@@ -45,18 +45,20 @@ class Cues(nn.Module):
 
 
 def _shapes(derivatives: Tensor, *, pooled: bool) -> tuple[list[Tensor], list[Tensor]]:
-    """Each pixel's gradient and two curvatures; and, if `pooled`, the ten measures to average."""
+    """Each pixel's gradient and two curvatures; and, if `pooled`, ten measures, halved."""
     x, y, xx, yy, xy = derivatives.unbind(2)
-    across, down, skew, bend = x * x, y * y, (xx - yy) / 2, (xx + yy) / 2
-    gradient, spread = (across + down).sqrt(), (skew * skew).addcmul_(xy, xy).sqrt_()
-    high, low = bend + spread, bend - spread
+    across, down, skew, bend = x * x, y * y, (xx - yy).mul_(0.5), (xx + yy).mul_(0.5)
+    gradient, spread = (across + down).sqrt_(), (skew * skew).addcmul_(xy, xy).sqrt_()
+    high, low = bend + spread, bend.sub_(spread)
     if not pooled:
         return [gradient, high, low], []
     floored = gradient + FAINT
     # Directions are doubled in angle, so that opposite edges of a stripe add up.
-    directions = [(across - down).div_(floored), (2 * x).mul_(y).div_(floored), skew, xy]
+    directions = [across.sub_(down).div_(floored), (2 * x).mul_(y).div_(floored), skew, xy]
     valleys_and_ridges = [high.relu(), (-low).relu_(), low.relu(), (-high).relu_()]
-    measures = torch.stack([gradient, floored.log(), *directions, *valleys_and_ridges], 2)
+    measures = torch.stack(
+        [halve(maps) for maps in (gradient, floored.log_(), *directions, *valleys_and_ridges)], 2
+    )
     return [gradient, high, low], [measures.flatten(1, 2)]
 
 

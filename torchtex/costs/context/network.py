@@ -7,10 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample
 
-from torchtex.features.pyramid import double, halve
+from torchtex._kernels.backpropagation import as_layers, loss_gradient
+from torchtex._kernels.perceptron import perceptron
+from torchtex.features.descriptor import concatenate
+from torchtex.features.pyramid import halve
 
 BATCH, RATE, DECAY = 512, 0.01, 0.5
-STRIP = 1 << 14  # pixels whose hidden units fit in the CPU's cache
 
 
 class Network(nn.Module):
@@ -29,25 +31,10 @@ class Network(nn.Module):
 
     def forward(self, levels: Sequence[Tensor], stride: int) -> Tensor:
         """Logits `(B, classes, H / stride, W / stride)`, for a stride of 1 or 2."""
-        weights = self.first[:-1].split(self.depths)
-        hidden = _project(levels[-1], weights[-1]).add_(self.first[-1, :, None, None])
-        for maps, weight in zip(levels[-2 : stride - 1 : -1], weights[-2 : stride - 1 : -1], strict=True):
-            hidden = _project(maps, weight, double(hidden))
-        finest, weight = levels[0], weights[0]
+        finest, *coarser = levels
         if stride == 2:
-            finest, weight = torch.cat([halve(finest), levels[1]], 1), torch.cat(weights[:2])
-        count, _, height, width = finest.shape
-        logits = finest.new_empty(count, self.third.shape[1], height, width)
-        rows = 2 * max(STRIP // width // 2, 8) if finest.is_cpu else height
-        for top in range(0, height, rows):
-            start = max(top // 2 - 1, 0)
-            above = double(hidden[:, :, start : (top + rows) // 2 + 1])[:, :, top - 2 * start :][:, :, :rows]
-            units = _project(finest[:, :, top : top + rows], weight, above).movedim(1, -1)
-            units = _layer(units.flatten(0, 2).relu_(), self.second).relu_()
-            logits[:, :, top : top + rows] = (
-                _layer(units, self.third).view(count, -1, width, logits.shape[1]).movedim(-1, 1)
-            )
-        return logits
+            finest = concatenate([halve(finest), coarser.pop(0)], 1)
+        return perceptron(finest, coarser, [self.first, self.second, self.third])
 
     def fit(
         self,
@@ -77,27 +64,22 @@ class Network(nn.Module):
         trial = ((vectors[order[: len(noise)]] - mean + noise) / spread).double()
         variances, axes = torch.linalg.eigh(trial.T @ trial / len(trial))
         whitening = ((axes * (variances + 0.05).rsqrt()) @ axes.T).float() / spread[:, None]
-        vectors, noise = (vectors - mean) @ whitening, noise @ whitening
+        vectors, noise = torch.addmm(-mean @ whitening, vectors, whitening), noise @ whitening
 
         layers = self.first, self.second, self.third
-        sizes = [layer.numel() for layer in layers]
+        widths = [len(mean), *(layer.shape[1] for layer in layers)]
         flat = torch.cat([normal(layer.numel()) * (0.5 / len(layer)) ** 0.5 for layer in layers])
-        gradient, momentum, power = flat.new_zeros(3, len(flat))
-        weights, slopes = (
-            [part.view_as(layer) for part, layer in zip(whole.split(sizes), layers, strict=True)]
-            for whole in (flat, gradient)
-        )
-        targets = torch.eye(self.third.shape[1], device=vectors.device)[labels]
+        momentum, power = flat.new_zeros(2, len(flat))
         offsets = torch.randint(len(noise) - BATCH, (steps,), generator=generator).tolist()
         for step, (chosen, offset) in enumerate(zip(order.split(BATCH), offsets, strict=False), 1):
-            inputs = vectors.index_select(0, chosen).add_(noise[offset : offset + BATCH])
-            _backpropagate(inputs, targets.index_select(0, chosen), weights, slopes)
+            gradient = loss_gradient(vectors, labels, chosen, noise[offset : offset + BATCH], flat, widths)
             rate = RATE * min(step / 10, 1 - (step - 1) / steps)
             momentum.lerp_(gradient, 0.1)
-            power.lerp_(gradient.square(), 0.01)
+            power.lerp_(gradient.square_(), 0.01)
             debiased = rate * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-            flat.mul_(1 - rate * DECAY).addcdiv_(momentum, power.sqrt().add_(1e-6), value=-debiased)
+            flat.mul_(1 - rate * DECAY).addcmul_(momentum, (power + 1e-12).rsqrt_(), value=-debiased)
 
+        weights = as_layers(flat, widths)
         first = whitening @ weights[0][:-1]
         self.first = torch.cat([first, weights[0][-1:] - mean @ first])
         self.second, self.third = weights[1].clone(), weights[2].clone()
@@ -108,28 +90,4 @@ def vectors_at(levels: Sequence[Tensor], y: Tensor, x: Tensor) -> Tensor:
     height, width = levels[0].shape[2:]
     places = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], 1).to(levels[0].device)
     values = [grid_sample(maps, places[None, None], "bilinear", "border", False) for maps in levels]
-    return torch.cat([part[0, :, 0].T for part in values], 1)
-
-
-def _project(maps: Tensor, weight: Tensor, base: Tensor | None = None) -> Tensor:
-    """`base` plus the maps times `(D, units)`, stored channels last, where doubling is fastest."""
-    rows, weight = maps.flatten(2).mT, weight.expand(len(maps), -1, -1)
-    units = rows @ weight if base is None else base.movedim(1, -1).flatten(1, 2).baddbmm_(rows, weight)
-    return units.unflatten(1, maps.shape[2:]).movedim(-1, 1)
-
-
-def _layer(inputs: Tensor, weights: Tensor) -> Tensor:
-    return torch.addmm(weights[-1], inputs, weights[:-1])
-
-
-def _backpropagate(inputs: Tensor, targets: Tensor, weights: list[Tensor], slopes: list[Tensor]) -> None:
-    """Fill `slopes` with the cross-entropy's gradient. At this size, autograd's own work dominates."""
-    activations = [inputs]
-    for layer in weights[:-1]:
-        activations.append(_layer(activations[-1], layer).relu_())
-    error = _layer(activations[-1], weights[-1]).T.softmax(0).T.sub_(targets)
-    for below, layer, slope in reversed(list(zip(activations, weights, slopes, strict=True))):
-        torch.mm(below.T, error, out=slope[:-1])
-        torch.sum(error, 0, out=slope[-1])
-        if below is not inputs:
-            error = (error @ layer[:-1].T).mul_(below.sign())
+    return concatenate(values, 1)[0, :, 0].T

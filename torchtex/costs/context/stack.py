@@ -20,6 +20,7 @@ from torchtex.costs.context.patches import SURPRISE, PatchMixtures
 from torchtex.costs.context.windows import distrust, independent_cells
 from torchtex.costs.examples import Example, class_counts, draw_pixels
 from torchtex.costs.scorer import Setting
+from torchtex.features.descriptor import concatenate
 from torchtex.features.pyramid import pyramid
 
 MOST_PIXELS = 100_000  # that a network trains on
@@ -102,7 +103,8 @@ class Stack(nn.Module):
             if not collaged:
                 nuisances = torch.cat([nuisances, image_shifts(few, their_labels)])
             noise = distrust(torch.cat(few), their_labels, self.first.depths, network.depths, cells)
-            network.fit(torch.cat(found), labels, noise, nuisances, steps, generator)
+            vectors = concatenate([part.T for part in found], 1).T  # as they lie in memory
+            network.fit(vectors, labels, noise, nuisances, steps, generator)
 
         stacks = [self.cues(bands) for bands, _ in examples]
         if not patches_first:
