@@ -3,10 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
 
 import torch
 
-from torchtex._kernels import borrow, filter, filter_fft, gaussian, glcm, half_disc, lbp, nearest, window
+from torchtex._kernels import (
+    borrow,
+    chi2,
+    filter,
+    filter_fft,
+    gaussian,
+    glcm,
+    half_disc,
+    halve,
+    lbp,
+    nearest,
+    softmax,
+    window,
+)
 
 
 @dataclass
@@ -23,6 +37,10 @@ class Case:
     @property
     def operator(self):
         return getattr(torch.ops.torchtex, self.name).default
+
+    @property
+    def has_triton(self):
+        return bool(find_spec(f"{self.reference.__module__}_cuda"))
 
     def kernel(self, backend):
         return getattr(import_module(f"{self.reference.__module__}_{backend}"), self.name)
@@ -79,6 +97,7 @@ CASES = [
         "gaussian_score",
         gaussian.reference,
         one_value=lambda: (torch.randn(1, 1, 1, 1), *gaussians(1, 1, 1)),
+        in_parts=lambda: (torch.randn(1, 70, 1, 7), *gaussians(1, 2, 70)),
         deep=lambda: (torch.randn(1, 49, 5, 7), *gaussians(3, 1, 49)),
         plain=lambda: (torch.randn(2, 25, 13, 11), *gaussians(2, 3, 25)),
     ),
@@ -92,10 +111,34 @@ CASES = [
         plain=lambda: (torch.randn(2, 16, 13, 31), torch.randn(64, 16)),
     ),
     *cases(
+        "affine_softmax",
+        softmax.reference,
+        one_share=lambda: (torch.randn(1, 1, 1), torch.randn(1), torch.randn(1, 1), torch.randn(1)),
+        cold=lambda: (codes(4, 1, 2, 40).float(), torch.ones(2), 1e6 * codes(9, 6, 2), torch.zeros(6)),
+        missing=lambda: (holed(2, 3, 21), torch.randn(3), torch.randn(5, 3), torch.randn(5)),
+        plain=lambda: (torch.randn(2, 7, 300), torch.randn(7), torch.randn(34, 7), torch.randn(34)),
+    ),
+    *cases(
+        "chi2_distance",
+        chi2.reference,
+        missing=lambda: (holed(2, 3, 5), histograms(1, 3)),
+        plain=lambda: (histograms(2, 531, 7).mT.contiguous(), histograms(3, 7)),
+    ),
+    *cases(
+        "halve_maps",
+        halve.reference,
+        smallest=lambda: (torch.randn(1, 1, 4, 4),),
+        missing=lambda: (holed(2, 8, 12).nan_to_num(torch.nan, 0)[None],),
+        plain=lambda: (torch.randn(2, 3, 10, 74),),
+    ),
+    *cases(
         "window_mean",
         window.mean_reference,
         one_pixel=lambda: (torch.randn(1, 1, 1, 1), 5, False),
         past_the_image=lambda: (torch.randn(1, 2, 5, 3), 20, True),
+        window_of_one=lambda: (torch.randn(1, 1, 3, 4), 1, False),
+        long=lambda: (torch.randn(1, 1, 45, 131), 37, False),
+        missing=lambda: (holed(2, 9, 11)[None], 3, True),
         even_transposed=lambda: (torch.randn(1, 2, 70, 9), 4, True),
         plain=lambda: (torch.randn(2, 2, 67, 21), 6, False),
     ),
@@ -134,6 +177,7 @@ CASES = [
         "filter_separable",
         filter.separable_reference,
         past_the_image=lambda: (torch.rand(1, 2, 1), torch.rand(1, 7), torch.rand(1, 5)),
+        tall=lambda: (torch.rand(1, 3, 70), torch.rand(1, 45) / 20, torch.rand(1, 3)),
         long=lambda: (torch.rand(2, 5, 70), torch.randn(2, 6), torch.randn(2, 9)),
         plain=lambda: (torch.rand(1, 66, 7), torch.randn(3, 2), torch.randn(3, 3)),
     ),

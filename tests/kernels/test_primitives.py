@@ -33,7 +33,7 @@ def test_numba_kernel_matches_reference(case):
 
 
 @needs_triton
-@each_case
+@pytest.mark.parametrize("case", [case for case in CASES if case.has_triton], ids=str)
 def test_triton_kernel_matches_reference(case):
     check_kernel(case, "cuda", "cuda" if torch.cuda.is_available() else "cpu")
 
@@ -61,10 +61,10 @@ def test_image_does_not_depend_on_its_batch(case, device):
 
 
 @needs_triton
-def test_triton_kernels_compile_for_hopper():
+def test_triton_kernels_compile_for_hopper_without_spills():
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     command = [sys.executable, "-m", "tests.kernels.compile_for_hopper"]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    in_triton = {case.name for case in CASES} - {"filter_fft"}  # which is cuFFT
-    assert {line.split()[0] for line in run.stdout.splitlines()} == in_triton
+    assert run.returncode == 0, run.stdout + run.stderr
+    in_triton = {case.name for case in CASES if case.has_triton} - {"filter_fft"}  # which is cuFFT
+    assert {line.split()[1] for line in run.stdout.splitlines()[2:]} == in_triton

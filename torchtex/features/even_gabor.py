@@ -36,10 +36,17 @@ def even_gabor_energy(
     for frequency, octave in zip(frequencies, kernels.split(orientations), strict=True):
         reach = min(_kernel_radius(frequency, orientations), centre)  # fine filters are mostly zeros
         span = slice(centre - reach, centre + reach + 1)
-        responses = apply_filters(at_least_single(batch), gain * at_least_single(octave[:, span, span]))
-        blobs = responses.abs().tanh() if is_differentiated(responses) else responses.abs_().tanh_()
+        responses = apply_filters(at_least_single(batch), 2 * gain * at_least_single(octave[:, span, span]))
+        # tanh x = 2 (σ(2x) - ½), and σ is three times as quick.
+        blobs = (
+            responses.abs().sigmoid() - 0.5
+            if is_differentiated(responses)
+            else responses.abs_().sigmoid_().sub_(0.5)
+        )
         taps = gaussian_taps(0.5 / frequency, blobs)
-        energies.append(apply_filters(blobs, (taps, taps)).view(count, channels, orientations, height, width))
+        energies.append(
+            apply_filters(blobs, (taps, 2 * taps)).view(count, channels, orientations, height, width)
+        )
     return concatenate(energies, 2).flatten(1, 2).to(batch.dtype)
 
 

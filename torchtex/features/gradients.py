@@ -8,7 +8,13 @@ from torch import Tensor
 
 from torchtex._checks import check_images, check_integer
 from torchtex.features.bank import check_scales
-from torchtex.features.descriptor import Descriptor, at_least_single, in_strips
+from torchtex.features.descriptor import (
+    Descriptor,
+    at_least_single,
+    concatenate,
+    in_strips,
+    is_differentiated,
+)
 from torchtex.features.filtering import gaussian_blur, gaussian_radius, window_mean
 from torchtex.features.second_moment import TINY, central_gradient, second_moments
 
@@ -26,20 +32,28 @@ def gradient_histograms(
 
     def describe(strip: Tensor) -> Tensor:
         values = at_least_single(strip)
-        centres = torch.arange(orientations, dtype=values.dtype, device=values.device)[:, None, None]
-        votes = []
+        histograms = []
         for sigma in sigmas:
             trace, gap, direction = second_moments(*central_gradient(gaussian_blur(values, sigma)), sigma)
             largest = (trace + gap) / 2
-            magnitude = sigma * largest / (largest + TINY).sqrt()
-            position = (direction * (orientations / math.pi) % orientations)[:, :, None]
-            # Distance round the half circle, by how far short it falls of the opposite bin.
-            share = ((position - centres).abs() - orientations / 2).abs() + (1 - orientations / 2)
-            votes.append(share.relu() * magnitude[:, :, None])
-        return window_mean(torch.cat(votes, dim=2).flatten(1, 2), window).to(batch.dtype)
+            magnitude = sigma * largest * (largest + TINY).rsqrt()
+            votes = _votes(direction[:, :, None], magnitude[:, :, None], orientations)
+            histograms.append(window_mean(votes.flatten(1, 2), window).view_as(votes))
+        return concatenate(histograms, 2).flatten(1, 2).to(batch.dtype)
 
     check_images(batch)
     return in_strips(describe, batch, _checked_radius(sigmas, orientations, window))
+
+
+def _votes(direction: Tensor, magnitude: Tensor, bins: int) -> Tensor:
+    """`(B, C, 1, H, W)` to `(B, C, bins, H, W)`: the magnitude, shared between the two nearest bins."""
+    position = direction * (bins / math.pi)
+    position = position - bins * (position / bins).floor()
+    centres = torch.arange(bins, dtype=position.dtype, device=position.device)[:, None, None]
+    # Distance round the half circle, by how far short it falls of the opposite bin.
+    if is_differentiated(position):
+        return (((position - centres).abs() - bins / 2).abs() + (1 - bins / 2)).relu() * magnitude
+    return (position - centres).abs_().sub_(bins / 2).abs_().add_(1 - bins / 2).relu_().mul_(magnitude)
 
 
 def _checked_radius(sigmas: Sequence[float], orientations: int, window: int) -> int:

@@ -29,8 +29,8 @@ def lindeberg_scale(batch: Tensor, sigmas: Sequence[float] = SIGMAS, measure: st
         chosen = torch.full_like(strongest, sigmas[0])
         for sigma in sigmas[1:]:
             strength = _strength(curvatures, sigma, measure)
-            chosen = chosen.masked_fill(strength > strongest, sigma)
-            strongest = strongest.maximum(strength)
+            wins = (strength - strongest).sign_().relu_()  # several times as quick as a mask
+            chosen, strongest = chosen.lerp(chosen.new_full((), sigma), wins), strongest.maximum(strength)
         return (chosen + 0 * strongest).to(batch.dtype)  # NaN stays NaN
 
     return in_strips(describe, batch.detach(), _radius(sigmas), cost=2)
@@ -51,7 +51,7 @@ def _strength(curvatures: Tensor, sigma: float, measure: str) -> Tensor:
     if measure == "trace":
         return sigma**2 * blurred.abs()
     xx, yy, xy = blurred.chunk(3, dim=1)
-    return sigma**4 * (xx * yy - xy * xy)
+    return (xx * yy).sub_(xy * xy).mul_(sigma**4)
 
 
 def _check(sigmas: Sequence[float], measure: str) -> None:

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_choice, check_float, check_integer, check_same_device
+from torchtex._kernels import chi2
 from torchtex._kernels.window import window_score
-from torchtex.features.descriptor import at_least_single, holds_values
+from torchtex.features.descriptor import at_least_single, holds_values, is_differentiated
 from torchtex.histograms.local import checked_codes
 
 METRICS = ("chi2", "quadratic")
@@ -53,10 +54,14 @@ def histogram_distance(
     check_float(histograms, "histograms", "B, K" + ", ..." * (histograms.ndim - 2))
     check_same_device(histograms=histograms, models=models)
     _check_metric(metric, similarity, models)
-    bins_last = at_least_single(histograms).movedim(1, -1)
-    with torch.autocast(histograms.device.type, enabled=False):
-        distances = [_distance(bins_last, model, metric, similarity) for model in models.to(bins_last.dtype)]
-    return torch.stack(distances, 1)
+    rows = at_least_single(histograms).reshape(*histograms.shape[:2], histograms.shape[2:].numel())
+    models = models.to(rows.dtype)
+    if metric == "chi2":
+        distances = (chi2.reference if is_differentiated(rows, models) else chi2.chi2_distance)(rows, models)
+    else:
+        with torch.autocast(rows.device.type, enabled=False):
+            distances = torch.stack([_quadratic(rows - model[:, None], similarity) for model in models], 1)
+    return distances.view(*distances.shape[:2], *histograms.shape[2:])
 
 
 def texton_similarity(centres: Tensor) -> Tensor:
@@ -81,12 +86,9 @@ def embed_bins(similarity: Tensor) -> Tensor:
     return vectors * values.clamp(min=0).sqrt()
 
 
-def _distance(histograms: Tensor, model: Tensor, metric: str, similarity: Tensor | None) -> Tensor:
-    difference = histograms - model
-    if metric == "chi2":
-        return (difference.square() / (histograms + model).clamp(min=1e-12)).sum(-1) / 2
-    weighted = difference if similarity is None else difference @ similarity.to(difference.dtype)
-    squared = (weighted * difference).sum(-1)
+def _quadratic(difference: Tensor, similarity: Tensor | None) -> Tensor:
+    weighted = difference if similarity is None else similarity.to(difference.dtype) @ difference
+    squared = (weighted * difference).sum(1)
     return squared.clamp(min=1e-24).sqrt()  # the root's slope is infinite at zero
 
 

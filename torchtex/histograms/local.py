@@ -24,6 +24,8 @@ def global_histogram(codes: Tensor, bins: int) -> Tensor:
     """Codes `(B, H, W)` to the float32 share `(B, bins)` of each code in each image."""
     check_integer(bins, "bins", 1, MOST_BINS)
     codes = checked_codes(codes, bins).flatten(1)
+    if codes.is_cpu and len(codes) == 1 and holds_values(codes):
+        return codes[0].bincount(minlength=bins)[None].float() / codes.shape[1]
     counts = codes.new_zeros(codes.shape[0], bins).scatter_add_(1, codes, codes.new_ones(1).expand_as(codes))
     return counts.float() / codes.shape[1]
 

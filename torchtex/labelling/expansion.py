@@ -50,12 +50,17 @@ def potts_energy(costs: Tensor, labels: Tensor, weight: float | Tensor, *, conne
     check_same_device(costs=costs, labels=labels)
     _check_values(weights, labels, "labels", costs.shape[1])
     _, _, height, width = costs.shape
-    weights = weights.to(costs.device).expand(len(costs), connectivity // 2, height, width)
     labels = labels.long()
     energy = costs.gather(1, labels[:, None]).sum((1, 2, 3), dtype=torch.float64)
+    if costs.shape[1] <= 256:
+        labels = labels.byte()  # quicker to compare
+    weights = weights.to(costs.device)
     for k, (starts, stops) in enumerate(edge_ends(height, width, connectivity)):
         cut = labels[:, *starts] != labels[:, *stops]
-        energy = energy + (weights[:, k, *starts] * cut).sum((1, 2), dtype=torch.float64)
+        if weights.ndim:
+            energy = energy + (weights[:, k, *starts] * cut).sum((1, 2), dtype=torch.float64)
+        else:
+            energy = energy + weights.double() * cut.sum((1, 2), dtype=torch.int32)
     return energy
 
 

@@ -1,11 +1,14 @@
 """Giving each pixel a texton (Haddad, 2007, section 2.2)."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from torchtex._checks import check_float, check_images, check_positive, check_same_device
+from torchtex._kernels import softmax
 from torchtex._kernels.nearest import nearest_centre
-from torchtex.features.descriptor import at_least_single, holds_values
+from torchtex.features.descriptor import at_least_single, holds_values, is_differentiated
 
 
 def assign_textons(features: Tensor, centres: Tensor) -> Tensor:
@@ -14,7 +17,7 @@ def assign_textons(features: Tensor, centres: Tensor) -> Tensor:
     Codes have no gradient; `soft_assign_textons` has one. A vector that holds NaN gets code 0.
     """
     check_centres(features, centres)
-    if centres.is_cpu and holds_values(centres) and not centres.isfinite().all():
+    if centres.is_cpu and holds_values(centres) and not math.isfinite(centres.detach().abs().max()):
         raise ValueError(f"centres must be finite, got {centres[~centres.isfinite()][0]}")
     features = at_least_single(features.detach())
     return nearest_centre(features, centres.detach().to(features.dtype))
@@ -30,10 +33,11 @@ def soft_assign_textons(features: Tensor, centres: Tensor, temperature: float = 
     vectors = at_least_single(features)
     origin = centres[0].detach().to(vectors.dtype)  # products cancel badly far from zero
     shifted = centres.to(vectors.dtype) - origin
+    weights, offsets = 2 / temperature * shifted, shifted.square().sum(1) / -temperature
+    # The kernel has a backward pass, so only the other kinds of derivative need the reference.
+    share = softmax.affine_softmax if vectors.is_cpu and not is_differentiated() else softmax.reference
     with torch.autocast(features.device.type, enabled=False):
-        weights = (2 / temperature * shifted).expand(vectors.shape[0], -1, -1)
-        offsets = shifted.square().sum(1, keepdim=True) / -temperature
-        shares = torch.baddbmm(offsets, weights, (vectors - origin[:, None, None]).flatten(2)).softmax(1)
+        shares = share(vectors.flatten(2), origin, weights, offsets)
     return shares.unflatten(2, features.shape[2:]).to(features.dtype)
 
 

@@ -30,8 +30,8 @@ class PCA(nn.Module):
         points = checked_points(points)
         if points.shape[1] != len(self.mean):
             raise ValueError(f"points must have shape (N, {len(self.mean)}), got {tuple(points.shape)}")
-        mean = points.double().mean(0)
-        centred = points - mean
+        centred = points.to(torch.float64, copy=True)
+        centred -= (mean := centred.mean(0))
         variances, axes = torch.linalg.eigh(centred.T @ centred / len(points))
         axes = axes.T.flip(0)[: len(self.axes)]
         signs = axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()  # solvers differ in sign
@@ -42,5 +42,8 @@ class PCA(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         check_images(features, "features", channels=len(self.mean), axes="B, D, H, W")
         with full_precision(features) as dtype:
-            centred = (features - self.mean[:, None, None]).flatten(2).to(dtype)
-            return (self.axes.to(dtype) @ centred).unflatten(2, features.shape[2:]).to(features.dtype)
+            # Centring first would take another pass, and gain no more than the features' own rounding.
+            offsets = (self.axes.double() @ self.mean.double()[:, None]).to(dtype)
+            axes = self.axes.to(dtype).expand(features.shape[0], -1, -1)
+            projected = torch.baddbmm(offsets, axes, features.flatten(2).to(dtype), beta=-1)
+            return projected.unflatten(2, features.shape[2:]).to(features.dtype)

@@ -1,0 +1,38 @@
+"""The softmax of an affine map of each pixel's vector."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchtex._kernels.dispatch import primitive
+
+
+def reference(features: Tensor, origin: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
+    """`(B, D, N)` to the softmax `(B, K, N)` of `weights @ (x - origin) + offsets`, at a fixed `origin`."""
+    centred = features - origin.detach()[:, None]
+    return torch.baddbmm(offsets[:, None], weights.expand(features.shape[0], -1, -1), centred).softmax(1)
+
+
+def empty_shares(features: Tensor, origin: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
+    return features.new_empty(features.shape[0], weights.shape[0], features.shape[2])
+
+
+affine_softmax = primitive("affine_softmax", reference, empty_shares)
+
+
+def _keep(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:3], output)
+
+
+def _backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+    features, origin, weights, shares = ctx.saved_tensors
+    with torch.autocast(slope.device.type, enabled=False):
+        of_logits = slope * shares
+        of_logits.addcmul_(shares, of_logits.sum(1, keepdim=True), value=-1)
+        of_weights = (of_logits @ (features - origin.detach()[:, None]).mT).sum(0)
+        of_features = weights.T.expand(features.shape[0], -1, -1) @ of_logits
+        return of_features, None, of_weights, of_logits.sum((0, 2))
+
+
+torch.library.register_autograd("torchtex::affine_softmax", _backward, setup_context=_keep)
