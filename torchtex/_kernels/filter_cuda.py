@@ -35,6 +35,7 @@ def filter_direct(images: Tensor, kernels: Tensor, result: Tensor) -> Any:
         ROWS=rows,
         COLUMNS=_COLUMNS,
         REPEATS=tall // 2 >= height or wide // 2 >= width,
+        maxnreg=255 if filters > together == 16 and rows > 1 else None,  # or the assembler spills
     )
 
 

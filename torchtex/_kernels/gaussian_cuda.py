@@ -31,6 +31,7 @@ def gaussian_score(
         DEPTH=depth,
         PIXELS=block,
         FEATURES=max(16, triton.next_power_of_2(depth)),
+        OUTPUTS=max(16, triton.next_power_of_2(depth)) if depth <= 64 else 32,
         num_stages=1,
     )
 
@@ -48,19 +49,27 @@ def _score(
     DEPTH: tl.constexpr,
     PIXELS: tl.constexpr,
     FEATURES: tl.constexpr,
+    OUTPUTS: tl.constexpr,
 ) -> None:
     image, pixel = locate_block(pixels, PIXELS)
     d = tl.arange(0, FEATURES)
     inside = (pixel < pixels)[:, None] & (d < DEPTH)[None, :]
     x = tl.load(features + (image * DEPTH + d[None, :]) * pixels + pixel[:, None], inside, 0.0)
-    square = (d < DEPTH)[:, None] & (d < DEPTH)[None, :]
     for group in range(GROUPS):
         best = tl.full((PIXELS,), -float("inf"), tl.float32)
         for member in range(MEMBERS):
             k = group * MEMBERS + member
             mean = tl.load(means + k * DEPTH + d, d < DEPTH, 0.0)
-            rows = tl.load(whitening + (k * DEPTH + d[None, :]) * DEPTH + d[:, None], square, 0.0)
-            white = tl.dot(x - mean[None, :], rows, input_precision="tf32x3")
-            score = tl.load(offsets + k) - tl.sum(white * white, 1) / 2
+            squares = tl.zeros((PIXELS,), tl.float32)
+            for first in range(0, DEPTH, OUTPUTS):
+                row = first + tl.arange(0, OUTPUTS)[None, :]
+                rows = tl.load(
+                    whitening + (k * DEPTH + row) * DEPTH + d[:, None],
+                    (d < DEPTH)[:, None] & (row < DEPTH),
+                    0.0,
+                )
+                white = tl.dot(x - mean[None, :], rows, input_precision="tf32x3")
+                squares += tl.sum(white * white, 1)
+            score = tl.load(offsets + k) - squares / 2
             best = tl.maximum(best, score, propagate_nan=tl.PropagateNan.ALL)
         tl.store(scores + (image * GROUPS + group) * pixels + pixel, best, pixel < pixels)

@@ -23,6 +23,7 @@ def nearest_centre(features: Tensor, centres: Tensor, codes: Tensor) -> Any:
         PIXELS=block,
         CENTRES=min(64, max(16, triton.next_power_of_2(count))),
         FEATURES=16,
+        num_warps=8 if count > 64 and depth > 16 else 4,  # two loops' addresses would spill from four
     )
 
 

@@ -12,18 +12,19 @@ import triton.language as tl
 from torch import Tensor
 
 MOST_BINS = 1024  # more would not fit in the registers
+MOST_ROWS = 2048  # of a window: float16 counts no further
 TILE_ROWS = 32
 
 
 def window_mean(values: Tensor, window: int, transposed: bool, means: Tensor) -> Any:
-    if values.dtype != torch.float32:
-        return NotImplemented
     height, width = values.shape[-2:]
-    across = torch.empty_like(values)
-    grid = (triton.cdiv(values.numel(), 1024),)
-    for source, target, length, stride in (values, across, width, 1), (across, means, height, width):
-        side = min(window, 2 * length)
-        _mean_along[grid](source, target, values.numel(), length, stride, side, transposed, BLOCK=1024)
+    if values.dtype != torch.float32 or height * width >= 1 << 31:
+        return NotImplemented
+    window = min(window, 2 * max(height, width))
+    rows, columns, turned = min(1 << window.bit_length() - 1, 16), 128, torch.empty_like(values)
+    for source, target, tall, wide in (values, turned, height, width), (turned, means, width, height):
+        tiles = values.shape[:-2].numel() * triton.cdiv(tall, rows) * triton.cdiv(wide, columns)
+        _mean_down[(tiles,)](source, target, tall, wide, window, transposed, ROWS=rows, COLUMNS=columns)
 
 
 def window_histogram(codes: Tensor, bins: int, window: int, histograms: Tensor) -> Any:
@@ -39,16 +40,13 @@ def window_score(codes: Tensor, models: Tensor, window: int, embedding: Tensor |
 def _launch(
     codes: Tensor, models: Tensor | None, embedding: Tensor | None, result: Tensor, depth: int, window: int
 ) -> Any:
-    if depth > MOST_BINS:
-        return NotImplemented
     images, height, width = codes.shape
+    if depth > MOST_BINS or min(window, height) > MOST_ROWS:
+        return NotImplemented
     bins = max(16, triton.next_power_of_2(depth))
-    rows, columns, step, warps = (
-        TILE_ROWS,
-        64 if bins <= 256 else 16,
-        32 if bins <= 128 else 16,
-        4 if bins <= 128 else 8,
-    )
+    size = bins if models is not None else 2 * bins  # a histogram's addresses take registers too
+    rows, columns = TILE_ROWS, 64 if size <= 256 else 16
+    step, warps = (32, 4) if size <= 128 else (16, 8)
     if models is not None and embedding is None and bins <= 64:
         # One warp sums over the bins with no barrier. Counts are exact, so the tiles may follow the batch.
         rows, columns, step, warps = 128 if codes.numel() >= 1 << 23 else TILE_ROWS, 32, 64, 1
@@ -82,40 +80,73 @@ def _inside(position: tl.tensor, length: tl.tensor, WINDOW: tl.constexpr) -> tl.
 
 
 @triton.jit
-def _mean_along(
-    values: tl.tensor,
-    means: tl.tensor,
-    count: tl.tensor,
-    length: tl.tensor,
-    stride: tl.tensor,
+def _locate(height: tl.tensor, width: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tuple:
+    """This program's image, and its tile's top row and left column."""
+    across, down, tile = tl.cdiv(width, COLUMNS), tl.cdiv(height, ROWS), tl.program_id(0)
+    return (tile // (across * down)).to(tl.int64), tile // across % down * ROWS, tile % across * COLUMNS
+
+
+@triton.jit
+def _load_rows(
+    columns: tl.tensor,
+    y: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
     WINDOW: tl.constexpr,
     TRANSPOSED: tl.constexpr,
-    BLOCK: tl.constexpr,
+) -> tl.tensor:
+    values = tl.load(columns + y * width, y.to(tl.uint32) < height, 0.0)
+    return values / _inside(y, height, WINDOW) if TRANSPOSED else values
+
+
+# With no known alignment, each thread takes one column whole, so the running sums need no other thread.
+@triton.jit(do_not_specialize=["width"])
+def _mean_down(
+    values: tl.tensor,
+    means: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    WINDOW: tl.constexpr,
+    TRANSPOSED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
 ) -> None:
-    index = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    position = (index // stride % length).to(tl.int32)
-    before: tl.constexpr = (WINDOW - 1) // 2 if TRANSPOSED else WINDOW // 2
-    sums = tl.zeros((BLOCK,), tl.float32)
-    for step in range(WINDOW):
-        other = position + (step - before)
-        value = tl.load(
-            values + index + (step - before) * stride, (index < count) & (other >= 0) & (other < length), 0.0
-        )
-        sums += value / _inside(other, length, WINDOW) if TRANSPOSED else value
-    tl.store(means + index, sums if TRANSPOSED else sums / _inside(position, length, WINDOW), index < count)
+    """Means down the columns, stored as rows. Nothing is subtracted, so a NaN spoils only its own windows.
+
+    A window is the end of the tile's first `ROWS` rows, a middle that all share, and the start of the rest.
+    """
+    plane, top, left = _locate(height, width, ROWS, COLUMNS)
+    x, step = left + tl.arange(0, COLUMNS)[None, :], tl.arange(0, ROWS)[:, None]
+    columns = values + plane * height * width + tl.minimum(x, width - 1)
+    first = top - ((WINDOW - 1) // 2 if TRANSPOSED else WINDOW // 2)
+    upwards = _load_rows(columns, first + (ROWS - 1) - step, height, width, WINDOW, TRANSPOSED)
+    sums = tl.flip(tl.cumsum(upwards, 0), 0)  # a reverse scan would shuffle between threads
+    middle = tl.zeros((1, COLUMNS), tl.float32)
+    for row in tl.range(ROWS, WINDOW, loop_unroll_factor=8):
+        middle += _load_rows(columns, first + row, height, width, WINDOW, TRANSPOSED)
+    rest = _load_rows(columns, first + (WINDOW - 1) + step, height, width, WINDOW, TRANSPOSED)
+    sums += tl.cumsum(tl.where(step > 0, rest, middle), 0)
+    y = top + step
+    if not TRANSPOSED:
+        sums /= _inside(y, height, WINDOW)
+    tl.store(means + plane * height * width + (x * height + y), sums, (x < width) & (y < height))
 
 
 @triton.jit
 def _code_rows(
     codes: tl.tensor,
     embedding: tl.tensor,
-    inside: tl.tensor,
+    y: tl.tensor,
+    x: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
     d: tl.tensor,
     CODES: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> tl.tensor:
-    """Each code as a vector: one-hot, or its row of the embedding."""
-    code = tl.load(codes, inside, -1).to(tl.int32)[:, None]
+    """Each code of a row as a vector: one-hot, or its row of the embedding. Outside the image, zeros."""
+    inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+    code = tl.load(codes + y.to(tl.int64) * width + x, inside, -1).to(tl.int32)[:, None]
     if embedding is None:
         rows = (code == d[None, :]).to(tl.float16)
     else:
@@ -123,6 +154,16 @@ def _code_rows(
             embedding + code * DEPTH + d[None, :], (code >= 0) & (code < CODES) & (d < DEPTH)[None, :], 0.0
         )
     return rows
+
+
+@triton.jit
+def _spread(
+    vectors: tl.tensor, source: tl.tensor, x: tl.tensor, sums: tl.tensor, WINDOW: tl.constexpr
+) -> tl.tensor:
+    """Add the vectors of the columns `source` to the sums of those windows at `x` that hold them."""
+    offset = source[None, :] - x[:, None] + WINDOW // 2
+    band = ((offset >= 0) & (offset < WINDOW)).to(vectors.dtype)
+    return tl.dot(band, vectors, sums, input_precision="tf32x3")
 
 
 @triton.jit
@@ -143,27 +184,30 @@ def _slide(
     COLUMNS: tl.constexpr,
     STEP: tl.constexpr,
 ) -> None:
-    across, down = tl.cdiv(width, COLUMNS), tl.cdiv(height, ROWS)
-    image = (tl.program_id(0) // (across * down)).to(tl.int64)
-    top, left = tl.program_id(0) // across % down * ROWS, tl.program_id(0) % across * COLUMNS
+    image, top, left = _locate(height, width, ROWS, COLUMNS)
     x, d = left + tl.arange(0, COLUMNS), tl.arange(0, BINS)
+    codes += image * height * width
+    # The window above the tile is summed down its columns first, so that it takes one product, not one a row.
     sums = tl.zeros((COLUMNS, BINS), tl.float32)
-    for step in range(WINDOW - 1 + ROWS):
-        entering = top - WINDOW // 2 + step
-        leaving, y = entering - WINDOW, top + step - (WINDOW - 1)
-        for first in range(0, COLUMNS + WINDOW - 1, STEP):
-            source = left - WINDOW // 2 + first + tl.arange(0, STEP)
-            inside = (source >= 0) & (source < width)
-            row = codes + (image * height + entering) * width + source
-            change = _code_rows(
-                row, embedding, inside & (entering >= 0) & (entering < height), d, CODES, DEPTH
+    for first in range(0, COLUMNS + WINDOW - 1, STEP):
+        source = left - WINDOW // 2 + first + tl.arange(0, STEP)
+        counts = tl.zeros((STEP, BINS), tl.float16 if embedding is None else tl.float32)
+        for step in range(WINDOW):
+            counts += _code_rows(
+                codes, embedding, top - 1 - WINDOW // 2 + step, source, height, width, d, CODES, DEPTH
             )
-            inside &= (step >= WINDOW) & (leaving >= 0) & (leaving < height)
-            change -= _code_rows(row - WINDOW * width, embedding, inside, d, CODES, DEPTH)
-            offset = source[None, :] - x[:, None] + WINDOW // 2
-            band = ((offset >= 0) & (offset < WINDOW)).to(change.dtype)
-            sums = tl.dot(band, change, sums, input_precision="tf32x3")
-        if (y >= top) & (y < height):
+        sums = _spread(counts, source, x, sums, WINDOW)
+    for step in range(ROWS):
+        y = top + step
+        if y < height:
+            for first in range(0, COLUMNS + WINDOW - 1, STEP):
+                source = left - WINDOW // 2 + first + tl.arange(0, STEP)
+                entering = y + (WINDOW - 1) // 2
+                change = _code_rows(codes, embedding, entering, source, height, width, d, CODES, DEPTH)
+                change -= _code_rows(
+                    codes, embedding, entering - WINDOW, source, height, width, d, CODES, DEPTH
+                )
+                sums = _spread(change, source, x, sums, WINDOW)
             mean = sums * (1 / (_inside(y, height, WINDOW) * _inside(x, width, WINDOW)))[:, None]
             if models is None:
                 at = ((image * DEPTH + d[None, :]) * height + y) * width + x[:, None]
