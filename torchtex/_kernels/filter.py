@@ -57,6 +57,30 @@ def full_precision(like: Tensor) -> Iterator[torch.dtype]:
         yield torch.float64 if like.is_cuda else like.dtype
 
 
+def convolve(maps: Tensor, kernels: Tensor, biases: Tensor, stride: int, padding: int) -> Tensor:
+    """`conv2d` in the maps' own precision, whatever TF32's switch and autocast say."""
+    with full_precision(maps) as dtype:
+        if torch.compiler.is_compiling():  # the compiler drops `allow_tf32`
+            return F.conv2d(maps.to(dtype), kernels.to(dtype), biases.to(dtype), stride, padding).to(
+                maps.dtype
+            )
+        return torch._convolution(
+            maps,
+            kernels.to(maps.dtype),
+            biases.to(maps.dtype),
+            stride=[stride] * 2,
+            padding=[padding] * 2,
+            dilation=[1, 1],
+            transposed=False,
+            output_padding=[0, 0],
+            groups=1,
+            benchmark=False,
+            deterministic=True,
+            cudnn_enabled=True,
+            allow_tf32=False,
+        )
+
+
 def empty_responses(images: Tensor, kernels: Tensor, *_: object) -> Tensor:
     return images.new_empty(images.shape[0], kernels.shape[0], *images.shape[1:])
 

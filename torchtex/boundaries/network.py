@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, conv2d, max_pool2d, pixel_shuffle
+from torch.nn.functional import avg_pool2d, max_pool2d, pixel_shuffle
 
-from torchtex._kernels.filter import full_precision
+from torchtex._kernels.filter import convolve
 from torchtex.features.pyramid import double, pyramid
 
 SCALES, ORIENTATIONS = 3, 4
@@ -45,15 +45,14 @@ class Network(nn.Module):
             self.biases[name] = nn.Parameter(torch.zeros(outputs), requires_grad=False)
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
-        with full_precision(inputs[0]) as dtype:
-            lab, *cues = (maps.to(dtype, memory_format=torch.channels_last) for maps in inputs)
-            at2 = self._layer("enter2", torch.cat([self._layer("colour", 8 * lab, 2), _scaled(cues[0])], 1))
-            at4 = self._level(4, torch.cat([max_pool2d(at2, 2), _scaled(cues[1])], 1))
-            at8 = self._level(8, torch.cat([avg_pool2d(at4, 2), _scaled(cues[2])], 1))
-            maps = self._level(16, avg_pool2d(at8, 2))
-            for name, skipped in ("leave8", at8), ("leave4", at4), ("leave2", at2):
-                maps = self._layer(name, double(maps).add_(skipped))
-            return pixel_shuffle(self._convolve("logits", maps), 2).float()
+        lab, *cues = (maps.contiguous(memory_format=torch.channels_last) for maps in inputs)
+        at2 = self._layer("enter2", torch.cat([self._layer("colour", 8 * lab, 2), _scaled(cues[0])], 1))
+        at4 = self._level(4, torch.cat([max_pool2d(at2, 2), _scaled(cues[1])], 1))
+        at8 = self._level(8, torch.cat([avg_pool2d(at4, 2), _scaled(cues[2])], 1))
+        maps = self._level(16, avg_pool2d(at8, 2))
+        for name, skipped in ("leave8", at8), ("leave4", at4), ("leave2", at2):
+            maps = self._layer(name, double(maps).add_(skipped))
+        return pixel_shuffle(self._convolve("logits", maps), 2).float()
 
     def _level(self, cell: int, maps: Tensor) -> Tensor:
         maps = self._layer(f"enter{cell}", maps)
@@ -63,7 +62,7 @@ class Network(nn.Module):
         return self._convolve(name, maps, stride).relu_()
 
     def _convolve(self, name: str, maps: Tensor, stride: int = 1) -> Tensor:
-        return conv2d(maps, self.kernels[name].to(maps.dtype), self.biases[name].to(maps.dtype), stride, 1)
+        return convolve(maps, self.kernels[name], self.biases[name], stride, 1)
 
 
 def _scaled(cues: Tensor) -> Tensor:
