@@ -6,13 +6,31 @@ from torchtex import plot_segmentation
 from torchtex.plots.segmentation import rendered
 
 
-def tints(*values):
-    figure = plot_segmentation(torch.rand(1, 1, len(values)), torch.tensor([values]))
+def tints(*labels, **options):
+    figure = plot_segmentation(torch.rand(1, 1, len(labels)), torch.tensor([labels]), **options)
     return figure.axes[-1].images[-1].get_array()[0].tolist()
 
 
 def test_a_label_keeps_its_tint_when_others_are_missing():
     assert tints(2, 12) == [tints(0, 1, 2)[2], tints(3, 12)[1]]
+
+
+@pytest.mark.parametrize("values", [(0, 85, 170, 255), torch.tensor([0, 85, 170, 255])])
+def test_values_keep_the_tints_of_large_labels(values):
+    assert tints(170, 255, values=values) == tints(0, 85, 170, 255)[2:]
+
+
+def test_strokes_are_solid_and_regions_show_their_texture():
+    assert tints(1, *[-1] * 9)[0][3] == 255
+    assert tints(1, -1)[0][3] == 128
+
+
+def test_a_batch_of_one_is_drawn_and_a_larger_one_is_refused():
+    batch, labels = torch.rand(2, 1, 4, 4), torch.randint(3, (2, 4, 4))
+    single = rendered(plot_segmentation(batch[0], labels[0]))
+    np.testing.assert_array_equal(rendered(plot_segmentation(batch[:1], labels[:1])), single)
+    with pytest.raises(ValueError, match=r"labels .* got \(2, 4, 4\)"):
+        plot_segmentation(batch[0], labels)
 
 
 @pytest.mark.parametrize("values", [range(20), (0, 20, 0xFF0000)])

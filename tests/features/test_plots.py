@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from torchtex import LBP, Laws, RingWedge, plot_bank, plot_responses
+from torchtex import LBP, Laws, RingWedge, TextonHistogram, plot_bank, plot_responses
 
 
 def panels(figure):
@@ -14,6 +14,11 @@ def panels(figure):
 def test_bank_shows_each_kernel():
     bank = Laws(3, learnable=True)
     np.testing.assert_array_equal(panels(plot_bank(bank)), bank.kernels.detach())
+
+
+def test_a_texture_layer_shows_its_bank():
+    layer = TextonHistogram(4)
+    np.testing.assert_array_equal(panels(plot_bank(layer)), layer.bank.kernels.detach())
 
 
 def test_spectrum_of_the_first_wedge_lies_along_the_x_axis():

@@ -14,7 +14,7 @@ _MOST_PANELS = 256
 
 def plot_bank(bank: nn.Module | Tensor, *, spectra: bool = False, columns: int | None = None) -> Figure:
     """A bank's kernels, or any `(K, h, w)`, red where positive; with `spectra`, their gains by frequency."""
-    kernels = getattr(bank, "kernels", bank)
+    kernels = getattr(getattr(bank, "bank", bank), "kernels", bank)  # a TextonHistogram holds a bank
     if not isinstance(kernels, Tensor):
         raise TypeError(f"bank must be a filter bank or its kernels, got {type(bank).__name__}")
     check_float(kernels, "kernels", "K, h, w")

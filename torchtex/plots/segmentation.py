@@ -1,8 +1,9 @@
 """Pictures of a segmentation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import torch
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -13,21 +14,32 @@ from torchtex._checks import check_images, check_labels
 from torchtex.plots.colours import class_colours
 
 _MOST_KEYED = 20  # after which colours repeat
+_SCRIBBLED = 0.2  # labels on less of the image than this are strokes, which a half tint would hide
 
 
-def plot_segmentation(image: Tensor, labels: Tensor, samples: Mapping[str, Tensor] | None = None) -> Figure:
+def plot_segmentation(
+    image: Tensor,
+    labels: Tensor,
+    samples: Mapping[str, Tensor] | None = None,
+    *,
+    values: Tensor | Sequence[int] = (),
+) -> Figure:
     """A `(C, H, W)` image, plain and tinted by its `(H, W)` labels. `samples` show classes 0, 1, ...
 
-    Labels under 20 have the same tint in every picture, and -1 has none.
+    Either may be a batch of one. Labels under 20 have the same tint in every picture, and -1 has none. For
+    larger ones, `values=model.values` keeps each class's tint in pictures that lack some of the others.
     """
+    image = image.squeeze(0) if isinstance(image, Tensor) and image.ndim == 4 else image
+    labels = labels.squeeze(0) if isinstance(labels, Tensor) and labels.ndim == 3 else labels
     check_images(image, "image", axes="C, H, W")
     check_labels(labels, "labels", "H, W")
     if labels.shape != image.shape[1:]:
         raise ValueError(
             f"labels must have the image's size {tuple(image.shape[1:])}, got {tuple(labels.shape)}"
         )
-    values = labels.cpu().long().numpy()
-    classes = np.unique(values[values >= 0])
+    pixels = labels.cpu().long().numpy()
+    classes = np.union1d(pixels, torch.as_tensor(values).cpu().long().numpy())
+    classes = classes[classes >= 0]
     numbered = samples or classes.max(initial=0) < _MOST_KEYED
     palette = class_colours(classes if numbered else np.arange(len(classes)))
     figure = Figure((9, 4), layout="constrained")
@@ -38,9 +50,9 @@ def plot_segmentation(image: Tensor, labels: Tensor, samples: Mapping[str, Tenso
         axes.spines[:].set(color=class_colours(np.array(row)) / 255, linewidth=4)
     _show(figure.add_subplot(grid[:, 1]), image, "image")
     tints = np.zeros((len(classes) + 1, 4), np.uint8)  # the first is clear
-    tints[1:, :3], tints[1:, 3] = palette, 128
+    tints[1:, :3], tints[1:, 3] = palette, 255 if (pixels >= 0).mean() < _SCRIBBLED else 128
     axes = _show(figure.add_subplot(grid[:, 2]), image.mean(0, keepdim=True), "labels")
-    axes.imshow(tints[np.searchsorted(classes, values, side="right")], interpolation="nearest")
+    axes.imshow(tints[np.searchsorted(classes, pixels, side="right")], interpolation="nearest")
     if not samples and 0 < len(classes) <= _MOST_KEYED:
         key = [
             Patch(color=tint / 255, label=str(value)) for value, tint in zip(classes, palette, strict=True)
