@@ -33,6 +33,27 @@ def test_images_pair_with_masks_and_batch(tmp_path):
         ImageMaskFolder(*folders)
 
 
+def test_palettes_give_indices_unless_they_differ(tmp_path):
+    (tmp_path / "masks").mkdir()
+    for stem, greys in ("a", [0, 85, 9]), ("b", [0, 85, 7]), ("c", [0, 170]):
+        save(tmp_path / f"images/{stem}.png", MASK)
+        mask = Image.fromarray(MASK % 2)
+        mask.putpalette(np.repeat(greys, 3).tolist())
+        mask.save(tmp_path / f"masks/{stem}.png")
+    dataset = ImageMaskFolder(tmp_path / "images", tmp_path / "masks")
+    assert dataset[0][1].tolist() == dataset[1][1].tolist() == (MASK % 2).tolist()
+    with pytest.raises(ValueError, match=r"index 1 is 0x555555 in .*a\.png but 0xAAAAAA in .*c\.png"):
+        dataset[2]
+
+
+def test_a_stack_of_masks_is_refused(tmp_path):
+    save(tmp_path / "images/a.png", MASK)
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(MASK).save(tmp_path / "masks/a.tif", append_images=[Image.fromarray(MASK)], save_all=True)
+    with pytest.raises(ValueError, match=r"a\.tif is a stack of 2 pages"):
+        ImageMaskFolder(tmp_path / "images", tmp_path / "masks")[0]
+
+
 @pytest.mark.parametrize("annotators", [1, 3])
 def test_bsds_gives_a_layer_per_annotator(tmp_path, annotators):
     save(tmp_path / "images/val/7.jpg", np.zeros((2, 3, 3), np.uint8))

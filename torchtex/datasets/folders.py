@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 
 from torchtex.files.folders import check_same_size, pair_by_stem
 from torchtex.files.images import read_image
-from torchtex.files.masks import read_mask
+from torchtex.files.masks import StoredMask, mask_pages
 from torchtex.files.matlab import read_bsds_truth
 
 Folder = str | os.PathLike[str]
@@ -33,17 +33,36 @@ class ImageMaskFolder(Dataset):
     ) -> None:
         self.files = pair_by_stem(Path(images), Path(masks))
         self.ignore, self.transforms = ignore, transforms
+        self._colours: dict[int, tuple[int, Path]] = {}  # of each palette index, where it was first met
 
     def __len__(self) -> int:
         return len(self.files)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         image_path, mask_path = self.files[index]
-        image, mask = read_image(image_path), read_mask(mask_path)
+        image = read_image(image_path)
+        stored, *others = mask_pages(mask_path)
+        if others:
+            raise ValueError(f"{mask_path} is a stack of {1 + len(others)} pages; save each as a file")
+        self._check_palette(stored)
+        mask = stored.values
         check_same_size(image_path, image, mask_path, mask)
         if self.ignore is not None:
             mask = mask.masked_fill(mask == self.ignore, -1)
         return self.transforms(image, mask) if self.transforms else (image, mask)
+
+    def _check_palette(self, mask: StoredMask) -> None:
+        """A palette that was built for each picture, as for a GIF, would mix the classes up."""
+        if mask.palette is None:
+            return
+        for index in mask.values.flatten().bincount().nonzero()[:, 0].tolist():
+            colour = int(mask.palette[index])
+            first, path = self._colours.setdefault(index, (colour, mask.path))
+            if first != colour:
+                raise ValueError(
+                    f"palette index {index} is 0x{first:06X} in {path} but 0x{colour:06X} in {mask.path}; "
+                    "save the masks as grey or RGB, or with one palette"
+                )
 
 
 class BSDS(Dataset):
