@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from scipy.io import savemat
 
@@ -185,12 +186,12 @@ def test_changed_options_or_code_and_damaged_entries_are_scored_again(label_maps
 
 
 def test_a_file_that_changes_while_it_is_scored_is_not_cached(label_maps, monkeypatch):
-    def overwrite_and_read(path):
+    def overwrite_and_read(*arguments):
         save("results/a.png", halves(10))
-        return read(path)
+        return read(*arguments)
 
-    read = scorers.read_masks
-    monkeypatch.setattr(scorers, "read_masks", overwrite_and_read)
+    read = scorers.are_stacks
+    monkeypatch.setattr(scorers, "are_stacks", overwrite_and_read)
     evaluate("labels", "results/a.png", "truth/a.png", cache="cache")
     assert not os.path.exists("cache")
 
@@ -232,3 +233,23 @@ def test_a_plot_never_replaces_an_input(label_maps, error):
     before = Path("truth/a.png").read_bytes()
     assert "would replace" in error("labels", "--plot", "truth/a.png")
     assert Path("truth/a.png").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"photometric": "minisblack"}, {"photometric": "rgb", "planarconfig": "separate"}, {"imagej": True}],
+)
+@pytest.mark.parametrize("kind", ["labels", "regions"])
+def test_stacks_score_as_their_pages_would(kind, options):
+    results, truths = [halves(20), halves(10), halves(30)], [halves(20), halves(20), halves(25)]
+    for page, (result, truth) in enumerate(zip(results, truths, strict=True)):
+        save(f"results/{page}.png", result)
+        save(f"truth/{page}.png", truth)
+    for result in results:
+        tifffile.imwrite("result.tif", result, append=True)
+    tifffile.imwrite("truth.tif", np.stack(truths), **options)
+    whole = evaluate(kind, "result.tif", "truth.tif").total.scores()
+    assert whole == evaluate(kind, "results", "truth").total.scores()
+    assert whole["accuracy"] == 0.875 if kind == "labels" else 0.5 < whole["covering"] < 1
+    with pytest.raises(ValueError, match="must have as many pages, got 3 and 1"):
+        evaluate(kind, "result.tif", "truth/0.png")

@@ -119,7 +119,7 @@ def test_bad_files_are_named_and_the_rest_are_done(capsys):
     assert run("segment new --model model -o out") == 1
     broken, colour = capsys.readouterr().err.splitlines()
     assert "broken.png" in broken
-    assert "colour.png: batch must have 1 channel, got 3" in colour
+    assert "colour.png: the image must have 1 channel, got 3" in colour
     assert share_right(85 * (1 - disc())) > 0.9
 
 

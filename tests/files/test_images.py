@@ -1,3 +1,4 @@
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +62,7 @@ def test_images_as_people_save_them(tmp_path, name, write, expected):
     assert_close(read_image(tmp_path / name), torch.from_numpy(expected).float().movedim(2, 0))
 
 
-@pytest.mark.parametrize("kind", ["jpg", "png", "tif"])
+@pytest.mark.parametrize("kind", ["jpg", "png", "tif", "webp"])
 def test_a_rotated_photograph_lines_up_with_a_mask_drawn_on_it(tmp_path, kind):
     upright = np.zeros((16, 32), np.uint8)
     upright[:8, :8] = 255
@@ -141,3 +142,34 @@ def test_appended_pages_are_a_stack(tmp_path):
         tifffile.imwrite(tmp_path / "a.tif", GREY[..., 0], append=True)
     with pytest.raises(ValueError, match="it is a stack of 2 pages"):
         read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("name", [b"eXIf", b"tEXt"])
+def test_exif_after_the_pixels_of_a_png(tmp_path, name):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    pillow(np.rot90(GREY))(path := tmp_path / "a.png")
+    as_text = b"Raw profile type exif\0\nexif\n0\n" + exif.tobytes().hex().encode()
+    body = name + (exif.tobytes()[6:] if name == b"eXIf" else as_text)
+    data, chunk = path.read_bytes(), (len(body) - 4).to_bytes(4) + body + zlib.crc32(body).to_bytes(4)
+    path.write_bytes(data[:-12] + chunk + data[-12:])
+    assert_close(read_image(path)[0], torch.from_numpy(GREY[..., 0]) / 255)
+
+
+def test_lossy_webp_keeps_grey_grey_and_lossless_keeps_the_faintest_colour(tmp_path):
+    ramp = np.arange(256, dtype=np.uint8)[None].repeat(16, 0)
+    pillow(ramp, quality=95)(tmp_path / "grey.webp")
+    red, green, blue = read_image(tmp_path / "grey.webp")
+    assert_close([red, blue], [green, green], rtol=0, atol=0)
+    assert_close(green, torch.from_numpy(ramp) / 255, rtol=0, atol=0.01)
+    pillow(np.full((8, 8, 3), (200, 0, 0), np.uint8))(tmp_path / "red.webp")
+    assert read_image(tmp_path / "red.webp")[:, 0, 0].tolist() == pytest.approx([0.78, 0, 0], abs=0.02)
+    pillow(np.uint8([[[1, 0, 0], [0, 0, 1]]] * 2), lossless=True)(tmp_path / "mask.webp")
+    assert read_mask(tmp_path / "mask.webp")[0].tolist() == [0x010000, 1]
+
+
+@pytest.mark.parametrize(("text", "missing"), [("-9999", []), ("255.0", [255]), ("nan", []), ("none", [])])
+def test_an_odd_no_data_value_is_not_taken_for_zero(tmp_path, text, missing):
+    pixels = np.uint8([[0, 5, 255]])
+    tifffile.imwrite(tmp_path / "a.tif", pixels, extratags=[(42113, "s", 0, text, True)])
+    assert pixels[read_image(tmp_path / "a.tif")[0].isnan().numpy()].tolist() == missing

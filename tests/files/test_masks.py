@@ -8,6 +8,7 @@ from PIL import Image
 from tests.scenes import disc
 from torchtex import read_mask
 from torchtex.files.masks import read_masks
+from torchtex.files.training import read_labelled
 
 FULL = np.uint8([[0, 100, 200]]).repeat(4, 0).repeat(4, 1)
 PART = np.where(FULL == 100, 0, FULL)
@@ -73,3 +74,27 @@ def test_blended_borders_are_refused_but_thin_scribbles_are_not(tmp_path):
 def test_a_clear_tiff_layer(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.uint8([[[1, 2, 3, 255], [9, 9, 9, 0]]]), photometric="rgb")
     assert read_mask(tmp_path / "a.tif").tolist() == [[0x010203, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.jpg", {}), ("a.webp", {}), ("a.tif", {"compression": "jpeg"})]
+)
+def test_lossy_masks_are_refused_even_with_few_values(tmp_path, name, options):
+    grey(np.uint8(disc())).save(tmp_path / name, **options)
+    with pytest.raises(ValueError, match=rf"{name} is a \w+, whose lossy compression"):
+        read_masks([tmp_path / name])
+
+
+def test_an_accent_pairs_however_it_is_spelt_and_a_mask_of_one_layer_is_no_stack(tmp_path):
+    for name, layers in ("images/\u00e9.tif", np.stack([FULL] * 2)), ("masks/e\u0301.tif", FULL[None]):
+        (tmp_path / name).parent.mkdir()
+        tifffile.imwrite(tmp_path / name, layers)
+    images, masks = read_labelled(tmp_path / "images", tmp_path / "masks")
+    assert [image.shape for image in images.values()] == [(2, *FULL.shape)]
+    assert [mask.tolist() for mask in masks.labels] == [FULL.tolist()]
+
+
+@pytest.mark.parametrize("content", [b"P5 3 1 2 \0\1\2", b"P2 3 1 7 0 1 2", b"P5 3 1 300 \0\0\0\1\0\2"])
+def test_a_pgm_gives_its_values_whatever_maximum_it_states(tmp_path, content):
+    (tmp_path / "a.pgm").write_bytes(content)
+    assert read_mask(tmp_path / "a.pgm").tolist() == [[0, 1, 2]]

@@ -1,5 +1,6 @@
 """What a run writes for the files that people bring."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import torchtex
 from tests.runs.files import labels_of, save, scene, table, visible
 from tests.scenes import disc
 from torchtex.cli import main
+from torchtex.files.folders import name_outputs
 from torchtex.runs import Boundaries, Cluster, Features, Segment, process_files
 
 QUICK = "--recipe haddad-brodatz-L25"
@@ -77,6 +79,17 @@ def test_results_beside_their_inputs_are_not_inputs_next_time(model):
     save("in/a.jpg")
     process_files(Segment(model), "in", "in")
     assert process_files(Segment(model), "in", "in") == ({}, {Path("in/a.jpg"): Path("in/a.png")}, {})
+
+
+def test_results_of_other_runs_are_inputs_only_away_from_their_images(model):
+    save("a.png")
+    process_files(Segment(model), ".", "labels", overlays="drawn")
+    assert list(process_files(Features("laws", format="tif"), ".", "features/laws").written) == [
+        Path("a.png")
+    ]
+    assert process_files(Segment(model), ".", "labels") == ({}, {Path("a.png"): Path("labels/a.png")}, {})
+    for folder, name in ("labels", "a.png"), ("features", "laws/a.tif"):
+        assert list(process_files(Features("laws"), folder, "out").written) == [Path(folder, name)]
 
 
 def test_the_table_counts_each_class_and_keeps_names_as_text(model):
@@ -226,3 +239,64 @@ def test_a_module_of_your_own():
     assert layer.training
     with pytest.raises(TypeError, match=r"descriptor must give .* gave \(1, 1, 24, 24\)"):
         process_files(Features(torch.nn.AvgPool2d(2)), "in", "out")
+
+
+def test_a_module_that_no_worker_could_be_sent_stays_in_this_process(monkeypatch):
+    class Local(torch.nn.Module):
+        def forward(self, batch):
+            assert batch.shape[2] == 48
+            return 1 - batch
+
+    monkeypatch.setattr("torchtex.runs.run.WORTH_A_WORKER", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    save("in/a.png"), save("in/b.png")
+    process_files(Features(Local()), "in", "out", device="cpu")
+    np.testing.assert_array_equal(np.load("out/a.npy"), 1 - torchtex.read_image("in/a.png"))
+
+
+def test_names_that_are_one_file_on_macos_do_not_collide(monkeypatch):
+    def stems(*names):
+        return [stem for _, stem in name_outputs(map(save, names), [Path("out")], lambda _: None).values()]
+
+    assert stems("a.png", "A.jpg", "\u00e9.png", "e\u0301.bmp", "b.png") == [
+        *("a.png", "A.jpg", "\u00e9.png", "e\u0301.bmp", "b")
+    ]
+    monkeypatch.setattr(sys, "platform", "linux")
+    assert stems("x/c.png", "y/C.png") == ["c", "C"]
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(ValueError, match="would both be written to"):
+        stems("x/c.png", "y/C.png")
+
+
+@pytest.mark.parametrize(
+    ("count", "options"),
+    [
+        (3, {"photometric": "rgb", "planarconfig": "separate"}),
+        (4, {"photometric": "rgb", "planarconfig": "separate"}),
+        (5, {"imagej": True}),
+    ],
+)
+def test_layers_that_tifffile_called_channels_are_pages_on_request(model, count, options):
+    pages = np.stack([scene() for _ in range(count)])
+    pages[-1] = 255 * (pages[-1] > 127)  # which could pass for alpha
+    tifffile.imwrite("a.tif", pages, **options)
+    with pytest.raises(ValueError, match=r"a\.tif: the image must have 1 channel.*pass --stack"):
+        process_files(Segment(model), "a.tif", "out")
+    process_files(Segment(model), "a.tif", "out", stack=True)
+    np.testing.assert_array_equal(tifffile.imread("out/a.tif"), [labels_of(model, page) for page in pages])
+
+
+@pytest.mark.parametrize("command", ["features in --descriptor laws", f"fit --samples in {QUICK}"])
+def test_layers_that_could_be_either_are_bands_with_a_warning(capsys, command):
+    Path("in").mkdir()
+    for name in "ab":
+        STACKS["unnamed.tif"](f"in/{name}.tif", np.stack([scene(), scene()]))
+    assert run(f"{command} -o bands") == 0
+    assert capsys.readouterr().err == (
+        "torchtex: warning: the unnamed layers of in/a.tif and 1 more are taken as bands; "
+        "if they are pages, pass --stack\n"
+    )
+    assert run(f"{command} --stack -o pages") == 0
+    assert not capsys.readouterr().err
+    if command.startswith("fit"):
+        assert [torchtex.load(name).channels for name in ("bands", "pages")] == [2, 1]

@@ -18,7 +18,7 @@ import torchtex
 from tests.runs.files import save, scene, table, visible
 from torchtex.cli import main
 from torchtex.files.atomic import MARK
-from torchtex.runs import Boundaries, Cluster, Features, Segment, process_files
+from torchtex.runs import Boundaries, Cluster, Features, Segment, areas, process_files
 
 
 def other(model):
@@ -155,3 +155,69 @@ def test_a_marked_result_with_no_stamp_is_redone(model):
     save("in/a.png"), save("out/a.png", pnginfo=mark)
     assert process_files(Segment(model), "in", "out").written
     assert torch.equal(torchtex.read_mask("out/a.png").unique(), model.values)
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_tiff_that_a_gis_has_edited_is_theirs_though_its_stamp_remains(model, in_place):
+    tifffile.imwrite("a.tif", np.stack([scene(), scene()]))
+    process_files(Segment(model), "a.tif", "out")
+    assert process_files(Segment(model), "a.tif", "out").kept
+    with tifffile.TiffFile("out/a.tif") as result:
+        strip = result.pages[0].dataoffsets[0]
+    with Path("out/a.tif").open("r+b") as file:
+        file.seek(*((strip, 0) if in_place else (0, 2)))
+        file.write(b"a new strip")
+    with pytest.raises(FileExistsError, match=r"a\.tif exists .* edited"):
+        process_files(Segment(other(model)), "a.tif", "out")
+
+
+def test_an_overlay_is_not_taken_for_the_label_map(model):
+    save("a.png")
+    process_files(Segment(model), "a.png", "out", overlays="drawn")
+    process_files(Segment(model), "a.png", "drawn")
+    assert visible("drawn") == visible("out")
+
+
+def test_an_old_answer_under_another_name_is_set_aside_but_other_kinds_of_result_stay(model):
+    save("in/a.jpg")
+    process_files(Features("laws"), "in", "out")
+    process_files(Segment(model), "in", "out")
+    save("in/a.bmp")
+    process_files(Segment(other(model)), "in", "out")
+    assert set(visible("out")) == {"a.npy", "a.png.outdated", "a.jpg.png", "a.bmp.png", "areas.csv"}
+
+
+def test_a_result_with_the_longest_name_can_be_set_aside(model):
+    path = save(f"in/{'é' * 125}.png")
+    process_files(Segment(model), "in", "out")
+    path.write_bytes(b"")
+    process_files(Segment(model), "in", "out", on_error=id)
+    assert set(visible("out")) == {f"{'é' * 121}.png.outdated"}
+
+
+def test_the_code_and_private_settings_of_a_users_module_count():
+    def key(forward, scale=1):
+        module = type("Mine", (torch.nn.Module,), {"forward": forward})()
+        module._scale = scale
+        return Features(module).key
+
+    assert key(lambda _, x: x + 1) == key(lambda _, x: x + 1)
+    assert len({key(lambda _, x: x + 1), key(lambda _, x: x + 2), key(lambda _, x: x + 1, scale=2)}) == 3
+
+
+def test_the_table_waits_for_no_busy_rank_and_misses_none_that_ends(model):
+    job, gather, folder = Segment(model), areas._gather, Path("out")
+    process_files(job, save("a.png"), folder)
+    rows = iter([b"one", b"two"])
+    with patch.object(areas, "_gather", lambda _: next(rows)):
+        areas.write_table(folder)
+    assert (folder / "areas.csv").read_bytes() == b"one"
+
+    def overtaken(folder):
+        stale, areas._gather = gather(folder), gather
+        process_files(job, save("b.png"), folder)
+        return stale
+
+    with patch.object(areas, "_gather", overtaken):
+        areas.write_table(folder)
+    assert [row["image"] for row in table()] == ["a.png", "b.png"]

@@ -25,6 +25,10 @@ def report(error: BaseException) -> None:
     print("torchtex: error:", " ".join(message.splitlines()) or type(error).__name__, file=sys.stderr)
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print("torchtex: warning:", message, file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="torchtex", description="Describe texture, and segment images by it.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -37,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Image size")  # Pillow's, for pictures of half its limit
+            warnings.showwarning = _show_warning
             return arguments.run(arguments) or 0
     except (ValueError, TypeError, OSError, RuntimeError, MemoryError) as error:
         report(error)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchtex.cli import report
-from torchtex.cli.options import add_device, chosen_device
+from torchtex.cli.options import add_device, add_stack, chosen_device
 
 if TYPE_CHECKING:
     from torchtex.runs.job import Job
@@ -22,7 +22,7 @@ def add_batch_options(parser: argparse.ArgumentParser, overlays: bool = True) ->
     parser.set_defaults(overlays=None)
     if overlays:
         add("--overlays", type=Path, metavar="DIR", help="also draw each result on its image, in this folder")
-    add("--stack", action="store_true", help="take a TIFF's layers as pages, rather than bands")
+    add_stack(parser)
     add("--workers", type=int, metavar="N", help="worker processes; 0 for none (default: one a core)")
     add_device(parser)
     parser.epilog = "The same command again does only what is missing or out of date."

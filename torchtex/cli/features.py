@@ -73,8 +73,8 @@ def _all_twelve_bits(paths: Iterable[Path]) -> bool:
             layout = Layout(raster.header.sizes, TILE_SIDE)
             for page in range(len(layout.sizes)):
                 for window in layout.windows(page):
-                    pixels, *_, missing = raster.read(page, window)
-                    known = pixels if missing is None else pixels[~missing]
+                    tile = raster.read(page, window)
+                    known = tile.pixels if tile.missing is None else tile.pixels[~tile.missing]
                     if known.dtype.name != "uint16" or known.max(initial=0) >= 4096:
                         return False
                     found = True

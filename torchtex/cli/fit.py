@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from torchtex.cli.options import add_device, chosen_device, mask_value
+from torchtex.cli.options import add_device, add_stack, chosen_device, mask_value
 from torchtex.cli.recipes import add_recipe_options, chosen_recipe
 
 
@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="VALUE",
         help="the value of unlabelled pixels, such as 0 or 0xFF00FF",
     )
+    add_stack(parser)
     add_recipe_options(parser)
     parser.add_argument("--seed", type=int, default=0)
     add_device(parser)
@@ -40,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     recipe, device, seed = chosen_recipe(arguments), chosen_device(arguments), arguments.seed
     check_replaceable(arguments.output)
     if arguments.samples:
-        classes = read_samples(arguments.samples)
+        classes = read_samples(arguments.samples, arguments.stack)
         with_same_channels({name: image for group in classes.values() for name, image in group.items()})
         samples = [[image.to(device) for image in group.values()] for group in classes.values()]
         model = fit_samples(samples, recipe=recipe, seed=seed)
@@ -48,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
         model.names = stems if len(set(stems)) == len(stems) else list(classes)
         legend = [f"{label} = {name}" for label, name in enumerate(classes)]
     else:
-        images, (masks, colour, palette) = read_labelled(arguments.images, arguments.masks)
+        images, (masks, colour, palette) = read_labelled(arguments.images, arguments.masks, arguments.stack)
         with_same_channels(images)
         ignore = as_label(arguments.ignore, colour)
         for value in {int(end) for mask in masks for end in mask.aminmax()} - {ignore, -1}:

@@ -7,6 +7,10 @@ if TYPE_CHECKING:
     import torch
 
 
+def add_stack(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--stack", action="store_true", help="take a TIFF's layers as pages, not bands")
+
+
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda where there is one)")
 

@@ -1,6 +1,9 @@
 """One scorer per kind of evaluation: its options, and how it turns a pair of files into counts."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,8 +13,9 @@ from torch import Tensor
 from torchtex._checks import check_choice
 from torchtex.files.folders import IMAGE_SUFFIXES, check_same_size
 from torchtex.files.images import read_image
-from torchtex.files.masks import as_label, read_masks
+from torchtex.files.masks import Masks, StoredMask, as_label, mask_pages, read_masks, reconcile
 from torchtex.files.matlab import read_bsds_result, read_bsds_truth
+from torchtex.files.training import are_stacks
 from torchtex.metrics.boundaries import BoundaryCounts, score_boundaries
 from torchtex.metrics.contours import label_boundaries, mixed_corners, ucm_boundaries, ucm_regions
 from torchtex.metrics.counts import threshold_values
@@ -27,8 +31,10 @@ class LabelScorer:
     ignore: int | None = None
 
     def __call__(self, result_path: Path, truth_path: Path) -> LabelCounts:
-        (result, truth), colours, _ = read_masks([result_path, truth_path])
-        check_same_size(result_path, result, truth_path, truth)
+        return reduce(add, map(self._score, _page_pairs(result_path, truth_path)))
+
+    def _score(self, pages: tuple[StoredMask, StoredMask]) -> LabelCounts:
+        (result, truth), colours, _ = reconcile(pages)
         return score_labels(result, truth, window=self.window, ignore=as_label(self.ignore, colours))
 
 
@@ -43,6 +49,12 @@ class RegionScorer:
 
     def __call__(self, result_path: Path, truth_path: Path) -> RegionCounts:
         levels = threshold_values(self.thresholds)
+        if not (_is_mat(result_path) or _is_mat(truth_path)):
+            counts = (
+                self._score(_labels(reconcile([result])), _labels(reconcile([truth]), self.ignore))
+                for result, truth in _page_pairs(result_path, truth_path)
+            )
+            return reduce(add, counts)
         result = read_bsds_result(result_path) if _is_mat(result_path) else _read_labels(result_path)
         truth = (
             read_bsds_truth(truth_path).segmentations
@@ -51,11 +63,14 @@ class RegionScorer:
         )
         is_ucm = result.is_floating_point()
         check_same_size(result_path, ucm_boundaries(result) if is_ucm else result, truth_path, truth)
-        maps = ucm_regions(result, self.thresholds) if is_ucm else result
-        counts = score_regions(
-            maps, truth, overlap=self.overlap, connected=self.connected, ignore=self.ignore
+        if is_ucm:
+            return replace(self._score(ucm_regions(result, self.thresholds), truth), scales=levels)
+        return self._score(result, truth)
+
+    def _score(self, result: Tensor | Iterable[Tensor], truth: Tensor) -> RegionCounts:
+        return score_regions(
+            result, truth, overlap=self.overlap, connected=self.connected, ignore=self.ignore
         )
-        return replace(counts, scales=levels) if is_ucm else counts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,9 +145,20 @@ def _is_mat(path: Path) -> bool:
     return path.suffix.lower() == ".mat"
 
 
+def _page_pairs(result_path: Path, truth_path: Path) -> Iterator[tuple[StoredMask, StoredMask]]:
+    stack = are_stacks(result_path, truth_path)
+    for result, truth in zip(mask_pages(result_path, stack), mask_pages(truth_path, stack), strict=True):
+        check_same_size(result_path, result.values, truth_path, truth.values)
+        yield result, truth
+
+
 def _read_labels(path: Path, ignore: int | None = None) -> Tensor:
+    return _labels(read_masks([path]), ignore)
+
+
+def _labels(masks: Masks, ignore: int | None = None) -> Tensor:
     """A label map, in which `ignore` keeps its value even if that names a grey as a colour."""
-    (labels,), colours, _ = read_masks([path])
+    (labels,), colours, _ = masks
     named = as_label(ignore, colours)
     return labels if ignore is None or named is None else labels.masked_fill(labels == named, ignore)
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import BinaryIO
 
 MARK = "written by torchtex"  # in the metadata of each output, near one of its ends
 _MARKED_WITHIN = 1 << 16
+_SEAL = b", crc32 "
 
 
 @contextmanager
@@ -19,7 +21,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     partial = target.with_name(f"{_prefix(target)}{secrets.token_hex(8)}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
+        with partial.open("x+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -62,9 +64,27 @@ def check_replaceable(path: Path) -> None:
     with path.open("rb") as file:
         ends = file.read(_MARKED_WITHIN)
         file.seek(max(size - _MARKED_WITHIN, 0))
-        if MARK.encode() not in ends + file.read():
-            raise foreign(path)
+        ends += file.read()
+        edited = MARK.encode() + _SEAL in ends and _checksum(file, size - 8) != file.read()
+    if edited or MARK.encode() not in ends:
+        raise foreign(path)
+
+
+def seal(file: BinaryIO) -> None:
+    """Follow a closing mark with a checksum. GIS programs edit a TIFF in place, and leave the mark there."""
+    file.write(_SEAL)
+    file.write(_checksum(file, file.tell()))
+
+
+def _checksum(file: BinaryIO, length: int) -> bytes:
+    file.seek(0)
+    checksum = 0
+    for left in range(length, 0, -_MARKED_WITHIN):
+        checksum = zlib.crc32(file.read(min(left, _MARKED_WITHIN)), checksum)
+    return b"%08x" % checksum
 
 
 def foreign(path: Path) -> FileExistsError:
-    return FileExistsError(f"{path} exists and torchtex did not write it; move it, or choose another output")
+    return FileExistsError(
+        f"{path} exists and torchtex did not write it, or it was edited; move it, or choose another output"
+    )

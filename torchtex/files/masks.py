@@ -1,7 +1,7 @@
 """Reading masks, so that the same picture gives the same labels however it was saved."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +10,15 @@ import torch
 from torch import Tensor
 
 from torchtex.files.labels import packed
-from torchtex.files.pixels import decode
-from torchtex.files.raster import FILLER
+from torchtex.files.pixels import decode, decode_pages
+from torchtex.files.raster import FILLER, Decoded
 
 GREY = 0x010101  # times a grey level gives that grey as a colour
 
 
-class _Stored(NamedTuple):
+class StoredMask(NamedTuple):
+    path: Path
+    lossy: str | None
     values: Tensor
     palette: Tensor | None  # the colour shown for each value; black and white for a 1-bit file
     rgb: bool
@@ -38,31 +40,36 @@ class Masks(NamedTuple):
 
 def read_mask(path: str | os.PathLike[str], page: int | None = None) -> Tensor:
     """An int64 `(H, W)` mask of the values as stored: a palette's indices, or a colour as 0xRRGGBB."""
-    return _read(Path(path), page).values
+    return _as_mask(Path(path), decode(Path(path), page)).values
 
 
-def read_masks(paths: Sequence[Path], pages: Sequence[int | None] | None = None) -> Masks:
+def mask_pages(path: Path, stack: bool = False) -> Iterator[StoredMask]:
+    return (_as_mask(path, page) for page in decode_pages(path, stack))
+
+
+def read_masks(paths: Sequence[Path]) -> Masks:
+    return reconcile([_as_mask(path, decode(path)) for path in paths])
+
+
+def reconcile(files: Sequence[StoredMask]) -> Masks:
     """Masks whose labels mean the same in every file.
 
     Grey saved as RGB is grey. Palettes give indices, unless the other files go by what the palettes show.
     """
-    files = list(map(_read, paths, pages or [None] * len(paths)))
-    for path, file in zip(paths, files, strict=True):
-        _check_crisp(path, file.shown)
+    for file in files:
+        _check_crisp(file)
     if not any(file.rgb for file in files) and _indices_agree(files):
         return Masks([file.values for file in files], False, dict(_palette_entries(files)))
     masks = [file.shown for file in files]
-    coloured = [
-        p
-        for p, file, mask in zip(paths, files, masks, strict=True)
-        if not file.numbered and (mask % GREY).any()
-    ]
+    coloured = [file.path for file in files if not file.numbered and (file.shown % GREY).any()]
     if not coloured:
         greys = [mask if file.numbered else mask // GREY for file, mask in zip(files, masks, strict=True)]
         return Masks(greys, False, {})
-    for path, file, mask in zip(paths, files, masks, strict=True):
-        if file.numbered and mask.any():
-            raise ValueError(f"{coloured[0]} holds colours but {path} holds numbers; save all masks alike")
+    for file in files:
+        if file.numbered and file.values.any():
+            raise ValueError(
+                f"{coloured[0]} holds colours but {file.path} holds numbers; save all masks alike"
+            )
     return Masks(masks, True, {})
 
 
@@ -71,8 +78,8 @@ def as_label(value: int | None, colours: bool) -> int | None:
     return value // GREY if value and not colours and value % GREY == 0 else value
 
 
-def _read(path: Path, page: int | None) -> _Stored:
-    pixels, alpha, palette, _, _ = decode(path, page)
+def _as_mask(path: Path, page: Decoded) -> StoredMask:
+    pixels, alpha, palette, *_ = page
     if alpha is not None and not alpha.all():
         # Strokes on a clear layer: whatever colour hides under full transparency reads as 0.
         if ((alpha > 0) & (pixels == 0)).all(2).any():
@@ -80,6 +87,8 @@ def _read(path: Path, page: int | None) -> _Stored:
                 f"in {path}, black strokes and the clear background are both 0; draw in a colour"
             )
         pixels = pixels * (alpha > 0)
+    if page.stretch != 1:
+        pixels = np.rint(pixels / page.stretch)
     if pixels.dtype.kind == "f":
         pixels = np.where(np.abs(pixels) < np.float64(FILLER), pixels, -1)
         if (pixels != pixels.round()).any():
@@ -87,14 +96,14 @@ def _read(path: Path, page: int | None) -> _Stored:
     if pixels.shape[2] == 1:
         palette = np.array([[0] * 3, [255] * 3]) if pixels.dtype == bool else palette
         colours = None if palette is None else torch.from_numpy(packed(palette))
-        return _Stored(torch.from_numpy(pixels[..., 0].astype(np.int64)), colours, False)
+        return StoredMask(path, page.lossy, torch.from_numpy(pixels[..., 0].astype(np.int64)), colours, False)
     if pixels.shape[2] != 3 or pixels.dtype != np.uint8:
         bands = f"{pixels.shape[2]} {pixels.dtype} bands"
         raise ValueError(f"{path} is not a mask: it must be grey or 8-bit RGB, got {bands}")
-    return _Stored(torch.from_numpy(packed(pixels)), None, True)
+    return StoredMask(path, page.lossy, torch.from_numpy(packed(pixels)), None, True)
 
 
-def _palette_entries(files: Sequence[_Stored]) -> set[tuple[int, int]]:
+def _palette_entries(files: Sequence[StoredMask]) -> set[tuple[int, int]]:
     return {
         (index, int(file.palette[index]))
         for file in files
@@ -103,7 +112,7 @@ def _palette_entries(files: Sequence[_Stored]) -> set[tuple[int, int]]:
     }
 
 
-def _indices_agree(files: Sequence[_Stored]) -> bool:
+def _indices_agree(files: Sequence[StoredMask]) -> bool:
     """Programs that build a palette for each picture, as for a GIF, number the same colour differently."""
     if not (pairs := _palette_entries(files)):
         return True
@@ -114,11 +123,13 @@ def _indices_agree(files: Sequence[_Stored]) -> bool:
     return len(numbers & indices) >= sum(value * GREY in colours for value in numbers)
 
 
-def _check_crisp(path: Path, mask: Tensor) -> None:
+def _check_crisp(file: StoredMask) -> None:
     """JPEG and soft brushes leave in-between values along borders, each of which would become a class."""
-    if path.suffix.lower() in (".jpg", ".jpeg"):
-        raise ValueError(f"{path} is a JPEG, whose lossy compression alters labels; save masks as PNG")
-    values = mask.numpy()
+    path, values = file.path, file.shown.numpy()
+    if file.lossy:
+        raise ValueError(
+            f"{path} is a {file.lossy}, whose lossy compression alters labels; save masks as PNG"
+        )
     slopes = []
     for rows in values, values.T:
         before, middle, after = rows[:, :-2], rows[:, 1:-1], rows[:, 2:]
@@ -131,6 +142,7 @@ def _check_crisp(path: Path, mask: Tensor) -> None:
     blended = sloping >= 0.6 * counts
     if blended.sum() >= 3 and counts[blended].sum() < 0.2 * values.size:
         raise ValueError(
-            f"{path} looks anti-aliased: {blended.sum()} of its {len(present)} values lie only between "
-            "others, along borders; draw it with a hard brush, and resize it by nearest neighbour"
+            f"{path} looks anti-aliased, or was once a JPEG: {blended.sum()} of its {len(present)} values "
+            "lie only between others, along borders; draw it with a hard brush, and resize it by nearest "
+            "neighbour"
         )

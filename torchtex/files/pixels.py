@@ -1,11 +1,13 @@
 """Opening image files. The suffix chooses the library."""
 
 import stat
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from torchtex.files.folders import IMAGE_SUFFIXES, is_tiff
 from torchtex.files.pictures import Picture
-from torchtex.files.raster import Decoded, Raster, reading
+from torchtex.files.raster import Decoded, Header, Raster, reading
 from torchtex.files.tiffs import Tiff
 
 
@@ -30,6 +32,19 @@ def decode(path: Path, page: int | None = None) -> Decoded:
         return raster.read(page or 0)
 
 
-def count_pages(path: Path, stack: bool = False) -> int:
+def decode_pages(path: Path, stack: bool) -> Iterator[Decoded]:
     with open_raster(path, stack) as raster:
-        return len(raster.header.sizes)
+        yield from map(raster.read, range(len(raster.header.sizes)))
+
+
+def read_header(path: Path, stack: bool = False) -> Header:
+    with open_raster(path, stack) as raster:
+        return raster.header
+
+
+def warn_of_layers(paths: Sequence[Path]) -> None:
+    """For files whose unnamed layers were taken as bands, though pages would have done as well."""
+    if paths:
+        files = f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else paths[0]
+        message = f"the unnamed layers of {files} are taken as bands; if they are pages, pass --stack"
+        warnings.warn(message, stacklevel=2)

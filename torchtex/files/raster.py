@@ -19,6 +19,7 @@ class Header(NamedTuple):
     layered: bool = False  # the file does not say whether its layers are bands, as taken here, or pages
     may_lack_data: bool = False
     geotags: tuple[tuple[Any, ...], ...] = ()  # as tifffile writes them
+    stackable: bool = False  # `stack` would make pages of its bands
 
     @property
     def pixels(self) -> int:
@@ -33,6 +34,8 @@ class Decoded(NamedTuple):
     palette: np.ndarray | None = None  # (N, 3) in 8 bits
     white_is_zero: bool = False
     missing: np.ndarray | None = None  # (H, W)
+    lossy: str | None = None  # the name of its compression, if that alters values
+    stretch: float = 1  # by which the decoder multiplied the stored values
 
     def floats(self) -> np.ndarray:
         """Float32 `(C, H, W)`. Integers are scaled to [0, 1] by their type's range; no data is NaN."""

@@ -10,7 +10,7 @@ import numpy as np
 import tifffile
 from PIL import Image, PngImagePlugin
 
-from torchtex.files.atomic import MARK, replacing
+from torchtex.files.atomic import MARK, replacing, seal
 from torchtex.files.raster import Window
 
 _NOTE_CHUNK = b"toRX"  # PNG editors must drop a chunk whose last letter is a capital
@@ -63,6 +63,8 @@ def write_result(
         (_write_npy if path.suffix == ".npy" else _write_tiff)(file, tiles, first, layout, style)
         file.seek(0, 2)
         file.write(ending())
+        if path.suffix == ".tif" and not style.planes:
+            seal(file)
 
 
 def write_png(path: Path, pixels: np.ndarray) -> None:
@@ -78,7 +80,7 @@ def read_note(path: Path) -> bytes | None:
         for length in 1 << 12, _MOST_NOTE_BYTES:
             file.seek(max(size - length, 0))
             before, mark, after = file.read().rpartition(f"\n{MARK}".encode())
-            if not mark or len(after) > 16:  # PNG's checksum and last chunk
+            if not mark or len(after) > 16:  # PNG's checksum and last chunk, or a seal
                 return None
             _, whole, note = before.rpartition(b"\n")
             if whole:

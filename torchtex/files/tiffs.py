@@ -1,6 +1,7 @@
 """TIFF files, through tifffile: their pages and bands, and what their tags say of the pixels."""
 
 import math
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from torchtex.files.raster import Decoded, Header, Orientation, Raster, Window
 
 MOST_PIXELS, MOST_SIDE, MOST_BANDS, MOST_PAGES = 1 << 35, 1 << 20, 4096, 1 << 20
 GEOTAGS = 33550, 33922, 34264, 34735, 34736, 34737, 50844  # GeoTIFF's, and a satellite camera's model
+JPEG_COMPRESSIONS = 6, 7, 33007, 34892
 SCANNED_PIXELS = 1 << 22  # at a time
 
 
@@ -46,6 +48,7 @@ class Tiff(Raster):
             layered=parts[0].layered and len(parts) == 1,
             may_lack_data=bool(marked) or parts[0].series.dtype.kind == "f",
             geotags=tuple(map(_as_written, tags)),
+            stackable=parts[0].stackable,
         )
 
     def _read(self, page: int, window: Window) -> Decoded:
@@ -55,11 +58,13 @@ class Tiff(Raster):
         if part.has_alpha:
             pixels, alpha = pixels[..., :-1], pixels[..., -1:]
             gaps += [alpha[..., 0] == 0] if self.header.geotags else []
-        if "GDAL_NODATA" in tags.tags:
-            gaps.append((pixels == tags.nodata).all(2))
+        if (no_data := _no_data(tags)) is not None:
+            with np.errstate(over="ignore"):
+                gaps.append((pixels == no_data).all(2))
         if self.mask:
             gaps.append(upright(self.mask[window]) == 0)
-        if tags.photometric == tifffile.PHOTOMETRIC.SEPARATED and pixels.dtype.kind == "u":
+        inks = tags.photometric == tifffile.PHOTOMETRIC.SEPARATED and part.bands >= 4
+        if inks and pixels.dtype.kind == "u":
             paper = np.invert(pixels) / np.iinfo(pixels.dtype).max
             pixels = (np.invert(pixels[..., :3]) * paper[..., 3:4]).round().astype(pixels.dtype)
         colours = tags.colormap if tags.photometric == tifffile.PHOTOMETRIC.PALETTE else None
@@ -69,6 +74,7 @@ class Tiff(Raster):
             palette=None if colours is None else (colours.T >> 8).astype(np.uint8),
             white_is_zero=tags.photometric == tifffile.PHOTOMETRIC.MINISWHITE,
             missing=np.logical_or.reduce(gaps) if gaps else None,
+            lossy="JPEG" if tags.compression in JPEG_COMPRESSIONS else None,
         )
 
 
@@ -78,12 +84,14 @@ class _Series:
     def __init__(self, series: tifffile.TiffPageSeries, stack: bool) -> None:
         self.series, self.blocks = series, Blocks(series)
         axes, shape, self.layered = series.axes, series.shape, False
-        if axes == "QYX" and shape[2] < min(shape[:2]) and not stack:
-            axes = "YXS"  # an array saved with no word on its axes: its bands are at the shorter end
-        elif axes == "QYX" and 1 < shape[0] <= MOST_BANDS and not stack:
-            axes, self.layered = "CYX", True
-        elif axes == "CYX" and stack:
+        # Unasked, tifffile calls an array's layers channels for ImageJ and OME, and three or four colours.
+        self.stackable = axes in ("QYX", "CYX") or (axes, series.kind) == ("SYX", "shaped")
+        if stack and self.stackable:
             axes = "QYX"
+        elif axes == "QYX" and shape[2] < min(shape[:2]):
+            axes = "YXS"  # an array saved with no word on its axes: its bands are at the shorter end
+        elif axes == "QYX" and 1 < shape[0] <= MOST_BANDS:
+            axes, self.layered = "CYX", True
         band_axes = [axes.index(name) for name in "SC" if name in axes]
         self.image_axes = [axes.index("Y"), axes.index("X"), *[i for i in band_axes if shape[i] > 1][:1]]
         self.page_shape = [1 if i in self.image_axes else side for i, side in enumerate(shape)]
@@ -112,7 +120,7 @@ class _Series:
     def has_alpha(self) -> bool:
         """Writers mark the fourth band of a satellite tile as alpha too, so only an on-off band counts."""
         extras, dtype, (rows, columns) = self.series.keyframe.extrasamples, self.series.dtype, self.size
-        if not (extras and extras[-1] and dtype.kind == "u"):
+        if not (extras and extras[-1] and dtype.kind == "u" and self.bands > 1):
             return False
         step = max(SCANNED_PIXELS // columns, 1)
         windows = [(slice(top, min(top + step, rows)), slice(0, columns)) for top in range(0, rows, step)]
@@ -125,6 +133,13 @@ def _is_image(series: tifffile.TiffPageSeries, first: tifffile.TiffPageSeries) -
     page, main = series.keyframe, first.keyframe
     small = 4 * page.imagelength * page.imagewidth <= main.imagelength * main.imagewidth
     return series is first or not (page.is_mask or page.is_reduced or small)
+
+
+def _no_data(page: tifffile.TiffPage) -> float | None:
+    """tifffile's own `nodata` is 0 for a value that the pixels cannot hold, or for "255.0" in integers."""
+    with suppress(ValueError):
+        return float(page.tags.valueof("GDAL_NODATA", "").replace(",", "."))
+    return None
 
 
 def _as_written(tag: tifffile.TiffTag) -> tuple:

@@ -2,20 +2,21 @@
 
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from torchtex.files.folders import SYSTEM_FOLDERS, check_same_size, find_files, pair_by_stem
-from torchtex.files.images import read_image
-from torchtex.files.masks import Masks, read_masks
-from torchtex.files.pixels import count_pages
+from torchtex.files.masks import Masks, mask_pages, reconcile
+from torchtex.files.pixels import decode_pages, read_header, warn_of_layers
 
 
-def read_samples(folder: Path) -> dict[str, dict[str, Tensor]]:
+def read_samples(folder: Path, stack: bool = False) -> dict[str, dict[str, Tensor]]:
     """Each class's images, in order of name. A class is a file in `folder`, or a folder of files."""
     classes: dict[str, dict[str, Tensor]] = {}
-    for path in find_files(folder):
-        images = classes.setdefault(path.relative_to(folder).parts[0], {})
-        images.update((_name(path, page), read_image(path, page)) for page in _pages(count_pages(path)))
+    paths = find_files(folder)
+    warn_of_layers([path for path in paths if read_header(path, stack).layered])
+    for path in paths:
+        classes.setdefault(path.relative_to(folder).parts[0], {}).update(_images(path, stack))
     for entry in folder.iterdir():
         if (
             entry.is_dir()
@@ -26,28 +27,35 @@ def read_samples(folder: Path) -> dict[str, dict[str, Tensor]]:
     return classes
 
 
-def read_labelled(images: Path, masks: Path) -> tuple[dict[str, Tensor], Masks]:
+def read_labelled(images: Path, masks: Path, stack: bool = False) -> tuple[dict[str, Tensor], Masks]:
     """The images by name, and their masks. Stacks pair page by page."""
-    places = [(*pair, page) for pair in pair_by_stem(images, masks) for page in shared_pages(*pair)]
-    _, mask_paths, pages = zip(*places, strict=True)
-    read, labelled = {}, read_masks(mask_paths, pages)
-    for (image_path, mask_path, page), mask in zip(places, labelled.labels, strict=True):
-        read[_name(image_path, page)] = image = read_image(image_path, page)
-        check_same_size(mask_path, mask, image_path, image)
-    return read, labelled
+    read: dict[str, Tensor] = {}
+    stored = []
+    for image_path, mask_path in pair_by_stem(images, masks):
+        paged = are_stacks(image_path, mask_path, stack)
+        pages = _images(image_path, paged)
+        for image, mask in zip(pages.values(), mask_pages(mask_path, paged), strict=True):
+            check_same_size(mask_path, mask.values, image_path, image)
+            stored.append(mask)
+        read |= pages
+    return read, reconcile(stored)
 
 
-def shared_pages(path: Path, mask: Path) -> list[int | None]:
-    """The pages of a file and its mask, which shows whether unnamed layers are pages. [None] if no stack."""
-    count = count_pages(mask, stack=True)
-    if (own := count_pages(path, stack=count > 1)) != count:
+def are_stacks(path: Path, mask: Path, stack: bool = False) -> bool:
+    """Whether to take the layers of a file and its mask as pages. A mask has no bands but colours."""
+    header = read_header(mask)
+    if header.stackable and header.bands > 1 and not stack:
+        coloured = header.bands == 3 and not header.layered
+        stack = not coloured or len(read_header(path).sizes) > 1
+    stack = stack or len(header.sizes) > 1
+    own, count = (len(read_header(file, stack).sizes) for file in (path, mask))
+    if own != count:
         raise ValueError(f"{path} and {mask} must have as many pages, got {own} and {count}")
-    return _pages(count)
+    return stack
 
 
-def _pages(count: int) -> list[int | None]:
-    return [None] if count == 1 else [*range(count)]
-
-
-def _name(path: Path, page: int | None) -> str:
-    return str(path) if page is None else f"{path}, page {page}"
+def _images(path: Path, stack: bool) -> dict[str, Tensor]:
+    pages = [torch.from_numpy(page.floats()) for page in decode_pages(path, stack)]
+    return {
+        f"{path}, page {index}" if len(pages) > 1 else str(path): page for index, page in enumerate(pages)
+    }

@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import io
+import secrets
 from pathlib import Path
 
 from torchtex.files.atomic import foreign, write_atomically
@@ -21,13 +22,16 @@ def check_table(folder: Path) -> None:
 
 def write_table(folder: Path) -> None:
     """A row for each page of each label map in `folder`."""
-    table = folder / TABLE
-    # Another rank may write between our look and our write, so the last to write must look again.
-    while (text := _gather(folder)) != (table.read_bytes() if table.exists() else None):
+    table, latest = folder / TABLE, folder / RECEIPTS / "latest"
+    write_atomically(latest, secrets.token_bytes(16))
+    # We may write over the fuller table of a rank that ends meanwhile. It changes `latest`, so we look again.
+    seen = None
+    while seen != (seen := latest.read_bytes()):
+        text = _gather(folder)
         check_table(folder)
         if text is None:
             table.unlink(missing_ok=True)
-        else:
+        elif not table.exists() or table.read_bytes() != text:
             write_atomically(_receipt(folder, text), b"")
             write_atomically(table, text)
 
@@ -37,8 +41,7 @@ def _receipt(folder: Path, text: bytes) -> Path:
 
 
 def _gather(folder: Path) -> bytes | None:
-    oldest_first = sorted(stamped_results(folder), key=lambda result: result[0].stat().st_mtime_ns)
-    stamps = {stamp.image: stamp for _, stamp in oldest_first if stamp.areas}
+    stamps = {stamp.image: stamp for _, stamp in sorted(stamped_results(folder)) if stamp.areas}
     if not stamps:
         return None
     names = dict.fromkeys(name for image in sorted(stamps) for name in stamps[image].classes)

@@ -133,11 +133,8 @@ class Features(Job):
             places = _spread([(page, window) for page in pages for window in layout.windows(page)], PCA_TILES)
             for place in places:
                 vectors = self.score(torch.from_numpy(raster.read(*place).floats())[None])[0][0].flatten(1)
-                samples.append(
-                    vectors[
-                        :, torch.randint(vectors.shape[1], (count // len(places) + 1,), generator=generator)
-                    ]
-                )
+                chosen = torch.randint(vectors.shape[1], (count // len(places) + 1,), generator=generator)
+                samples.append(vectors[:, chosen])
         return torch.cat(samples, 1).T
 
     @torch.no_grad()
@@ -145,7 +142,7 @@ class Features(Job):
         """0 if the descriptor refuses so many bands."""
         if bands not in self.depths:
             self.depths[bands], blank = 0, torch.zeros(1, bands, 32, 32, dtype=torch.float32, device="cpu")
-            with suppress(ValueError, RuntimeError):
+            with suppress(Exception):  # a user's module may refuse the size, in any way
                 described = self.descriptor(to_grey(blank) if self.grey else blank)
                 self.depths[bands] = max(described.numel() // 32**2, 1)
         return self.depths[bands]

@@ -86,9 +86,9 @@ class DeviceEngine(Engine):
         on_gpu = self.device.type == "cuda"
         scores = _score(self.moved(job), batch.to(self.device, non_blocking=on_gpu))
         tensors = [tensor.to("cpu", non_blocking=on_gpu) for tensor in scores]
-        return tensors, torch.cuda.current_stream().record_event(
-            torch.cuda.Event(blocking=True)
-        ) if on_gpu else None
+        if not on_gpu:
+            return tensors, None
+        return tensors, torch.cuda.current_stream().record_event(torch.cuda.Event(blocking=True))
 
 
 @torch.no_grad()

@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from torchtex.files.results import Layout
 from torchtex.runs.stamps import Stamp
 
 MOST_WHOLE_PIXELS, TILE_SIDE = 1 << 23, 1024
+_BOOKKEEPING = vars(nn.Module()).keys()
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -85,11 +87,27 @@ def own_copy(module: Module) -> Module:
     return copy.deepcopy(module).cpu().eval().requires_grad_(False)
 
 
+def _is_library(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in ("torch", "torchtex", "abc", "typing")
+
+
 def _spelt(value: Any) -> str:
-    """Text that changes with any weight or setting, as a module's `repr` need not."""
+    """Text that changes with any weight or setting, as a module's `repr` need not, and with a user's code."""
     if isinstance(value, nn.Module):
-        settings = {name: item for name, item in vars(value).items() if not name.startswith("_")}
-        return _spelt([type(value), settings, value._parameters, value._buffers, value._modules])
+        own = [kind for kind in type(value).__mro__[:-1] if not _is_library(kind)]
+        code = [
+            item.__code__ for kind in own for item in vars(kind).values() if isinstance(item, FunctionType)
+        ]
+        settings = {
+            name: item
+            for name, item in vars(value).items()
+            if name not in _BOOKKEEPING and (own or not name.startswith("_"))
+        }
+        return _spelt([type(value), code, settings, value._parameters, value._buffers, value._modules])
+    if isinstance(value, FunctionType):  # a closure may hold anything, so it goes by its address too
+        return _spelt([value.__code__, value.__defaults__, value.__closure__ and repr(value)])
+    if isinstance(value, CodeType):
+        return _spelt([value.co_code, value.co_consts, value.co_names])
     if isinstance(value, (Tensor, np.ndarray)):
         values = torch.as_tensor(value).detach().cpu().flatten().contiguous().view(torch.uint8).numpy()
         return f"{value.dtype}{tuple(value.shape)}{hashlib.sha256(values.data).hexdigest()}"

@@ -13,7 +13,7 @@ from torchtex.files.results import Style, write_result
 from torchtex.runs.detecting import page_range
 from torchtex.runs.job import MOST_WHOLE_PIXELS, TILE_SIDE, Job, tiled_past
 from torchtex.runs.pieces import Task
-from torchtex.runs.stamps import Stamp, read_stamp
+from torchtex.runs.stamps import read_stamp
 
 
 class Overlay(NamedTuple):
@@ -38,7 +38,7 @@ def draw_overlay(job: Job, overlay: Overlay) -> str | None:
                     drawn = job.draw(picture, result.read(page, window), stamp)
                     yield (255 * drawn).round().byte().movedim(0, 2).contiguous().numpy()
 
-    note = Stamp(stamp.image, stamp.digest, stamp.job)
+    note = stamp.of_overlay()
     try:
         write_result(overlay.output, tiles(), layout, Style(geotags=task.header.geotags), note.__str__)
     except ValueError as error:

@@ -33,7 +33,8 @@ class Pipeline:
         self.job, self.on_cpu = job, device.type == "cpu"
         self.workers = Workers(processes) if processes else None  # forked before there are threads
         self.engine, self.width = DeviceEngine(device, self.workers), threads + 2
-        self.files, self.tiles = (ThreadPoolExecutor(self.width, "", self.engine.enter_device) for _ in "ab")
+        self.files = ThreadPoolExecutor(self.width, initializer=self.engine.enter_device)
+        self.tiles = ThreadPoolExecutor(self.width, initializer=self.engine.enter_device)
 
     def __enter__(self) -> Self:
         return self

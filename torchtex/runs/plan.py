@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from torchtex.files.atomic import check_replaceable, remove_partial_files
+from torchtex.files.pixels import warn_of_layers
 from torchtex.runs.job import Job
 from torchtex.runs.overlays import Overlay
 from torchtex.runs.pieces import Task
@@ -25,7 +26,10 @@ class Plan:
                 raise ValueError(f"writing {path} would overwrite an input; choose another output folder")
             check_replaceable(path)
         self.due = [task for task in self.tasks if not self._is_current(task.output, task.stamp)]
-        self.overlays = [one for one in overlays if not self._is_current(one.output, one.task.stamp)]
+        self.overlays = [
+            one for one in overlays if not self._is_current(one.output, one.task.stamp.of_overlay())
+        ]
+        warn_of_layers([task.path for task in self.tasks if task.header.layered and job.takes(1)])
 
     def remove_partial_files(self) -> None:
         remove_partial_files(self.places)
@@ -37,12 +41,13 @@ class Plan:
 
     def _task(self, source: Source) -> Task:
         job, header, stack = self.job, source.header, self.survey.stack
-        stamp = Stamp(source.name, source.digest or "", job.key + "-stack" * stack)
-        if header.layered and not job.takes(header.bands):
+        if header.layered and not job.takes(header.bands) and job.takes(1):
             header, stack = header._replace(sizes=header.sizes * header.bands, bands=1, layered=False), True
-        output = self.survey.output / f"{source.stem}{job.suffix(source.path, header)}"
-        return Task(source.path, stack, header, stamp, output)
+        suffix = job.suffix(source.path, header)
+        kind = "arrays" if suffix == ".npy" else job.noun
+        stamp = Stamp(source.name, source.digest or "", job.key + "-stack" * self.survey.stack, kind)
+        return Task(source.path, stack, header, stamp, self.survey.output / f"{source.stem}{suffix}")
 
     def _is_current(self, path: Path, stamp: Stamp) -> bool:
         earlier = self.survey.earlier.get(stamp.image, {}).get(path)
-        return earlier is not None and (earlier.digest, earlier.job) == (stamp.digest, stamp.job)
+        return earlier is not None and earlier[:4] == stamp[:4]

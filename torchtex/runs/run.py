@@ -1,6 +1,5 @@
 """The batch runner: survey the inputs, plan the outputs, do what is due, and report."""
 
-import multiprocessing
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -20,6 +19,7 @@ from torchtex.runs.plan import Plan
 from torchtex.runs.progress import progress_bar
 from torchtex.runs.segmenting import Labels
 from torchtex.runs.survey import Survey
+from torchtex.runs.workers import can_work_on
 
 MOST_WORKERS = 1024
 WORTH_A_WORKER = 1 << 20  # pixels
@@ -118,7 +118,7 @@ def _pipeline(plan: Plan, device: torch.device, workers: int | None) -> Pipeline
         processes = min(processes, pieces, sum(header.pixels for header in headers) // WORTH_A_WORKER)
         # On the CPU, this process on all its threads is as quick as half as many workers.
         too_few = max(torch.get_num_threads() // 2, 1) if on_cpu else 0
-        if processes <= too_few or multiprocessing.current_process().daemon:
+        if processes <= too_few or not can_work_on(job):
             processes = 0
     return Pipeline(job, device, cores, processes)
 
@@ -136,8 +136,16 @@ def _compute(pipeline: Pipeline, due: Sequence[Task], survey: Survey, report: Re
             if cause is None:
                 report.written[task.path] = task.output
             else:
-                survey.fail(task.path, cause)
+                survey.fail(task.path, _explained(task, cause))
             bar.set_description_str(f"{count}/{len(due)} files", refresh=False)
+
+
+def _explained(task: Task, cause: str) -> str:
+    """The models speak of batches, and know nothing of stacks."""
+    if not cause.startswith("batch must have"):
+        return cause
+    hint = "; if its layers are pages, pass --stack" if task.header.stackable and not task.stack else ""
+    return f"the image{cause.removeprefix('batch')}{hint}"
 
 
 def _draw(pipeline: Pipeline, overlays: Sequence[Overlay], survey: Survey) -> None:

@@ -89,7 +89,7 @@ class Segment(Labels):
         unlabelled_value(model.values.tolist(), self.colours)  # values that no file can hold fail now
 
     def takes(self, bands: int) -> bool:
-        return bands == self.model.channels or self.model.channels > 1
+        return bands == self.model.channels
 
     def halo(self, header: Header) -> int:
         return max(-(-self.model.scorer.radius // GRID) * GRID + GRID, HALO)

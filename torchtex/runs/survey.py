@@ -11,12 +11,12 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from torchtex.files.folders import name_outputs
-from torchtex.files.pixels import open_raster
+from torchtex.files.pixels import read_header
 from torchtex.files.raster import Header
 from torchtex.runs import ranks
 from torchtex.runs.ordered import ordered_map
 from torchtex.runs.progress import progress_bar
-from torchtex.runs.stamps import Stamp, file_digest, read_stamp, set_aside, stamped_results
+from torchtex.runs.stamps import Stamp, file_digest, read_stamp, set_aside, source_of, stamped_results
 
 READERS, FILES_A_READ = 4, 64
 
@@ -46,7 +46,7 @@ class Survey:
         self.output, self.overlays, self.stack, self.on_error = output, overlays, stack, on_error
         self.progress = progress and not ranks.local_rank()
         folders = _checked_folders(output, overlays)
-        names = name_outputs(inputs, folders, is_result=lambda path: read_stamp(path) is not None)
+        names = name_outputs(inputs, folders, source_of)
         self.inputs = list(names)
         self.earlier: dict[str, dict[Path, Stamp]] = {}
         for folder in folders:
@@ -65,11 +65,13 @@ class Survey:
         return path.exists() and os.path.realpath(path) in self._real_inputs
 
     def retire(self, now: Stamp, planned: Container[Path] = ()) -> None:
-        """Set aside what remains of an input as it was, or of another job in a place `planned` for this."""
+        """Set aside the results of an input as it was, and another job's of this kind or `planned` place."""
 
         def is_outdated(path: Path, stamp: Stamp | None) -> bool:
-            return stamp is not None and (
-                stamp.digest != now.digest or (path in planned and stamp.job != now.job)
+            if stamp is None or stamp.image != now.image:
+                return False
+            return stamp.digest != now.digest or (
+                stamp.job != now.job and (stamp.kind == now.kind or path in planned)
             )
 
         for path, stamp in self.earlier.get(now.image, {}).items():
@@ -95,10 +97,8 @@ class Survey:
 
     def _read(self, path: Path, name: str, stem: str) -> Source | str:
         try:
-            with open_raster(path, self.stack) as raster:
-                return Source(
-                    path, name, stem, raster.header, file_digest(path) if name in self.earlier else None
-                )
+            header = read_header(path, self.stack)
+            return Source(path, name, stem, header, file_digest(path) if name in self.earlier else None)
         except ValueError as error:
             return str(error)
         except OSError as error:
@@ -108,7 +108,7 @@ class Survey:
         self.fail(path, cause)
         if name in self.earlier and path.is_file():
             with suppress(PermissionError):  # then the input may be as it was
-                self.retire(Stamp(name, file_digest(path), job=""))
+                self.retire(Stamp(name, file_digest(path), job="", kind=""))
 
 
 def _checked_folders(output: Path, overlays: Path | None) -> list[Path]:

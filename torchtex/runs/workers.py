@@ -61,6 +61,15 @@ class Workers:
             process.join()
 
 
+def can_work_on(job: Job) -> bool:
+    """A daemon may not start processes, and a user's module may hold a lambda or be of a local class."""
+    try:
+        pickle.dumps(job)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return not multiprocessing.current_process().daemon
+
+
 def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
