@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import traceback
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -41,9 +42,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     fresh = run(plan, kept, arguments)
     if not arguments.quick:
         print(report.misses(fresh, arguments.device))
-    wrong = [f"{row['operator']} at {row['case']}" for row in fresh if "disagrees" in row]
+    agreed = {(row["operator"], row["case"]) for row in fresh if "disagrees" not in row}
+    wrong = [f"{name} at {case}" for name in plan for case in plan[name] if (name, str(case)) not in agreed]
     if wrong:
-        print("Results disagree with a peer's:", "; ".join(wrong), file=sys.stderr)
+        print("Not timed, or in disagreement with a peer:", "; ".join(wrong), file=sys.stderr)
     return int(bool(wrong))
 
 
@@ -87,10 +89,13 @@ def run(plan: Mapping[str, Sequence[Case]], kept: Sequence[Row], arguments: argp
     ]
     earlier = [*saved(file_name(arguments))["rows"], *kept]
     for name, cases in plan.items():
-        for row in measure(OPERATORS[name], cases, arguments.quick, earlier):
-            print(report.line(row), flush=True)
-            rows[name, row["case"]] = row
-            fresh.append(row)
+        try:
+            for row in measure(OPERATORS[name], cases, arguments.quick, earlier):
+                print(report.line(row), flush=True)
+                rows[name, row["case"]] = row
+                fresh.append(row)
+        except Exception:  # the other operators are still worth their time
+            traceback.print_exc()
         if arguments.output or not arguments.quick:
             save(
                 file_name(arguments), [rows[key] for key in order if key in rows], arguments.output or RESULTS

@@ -1,7 +1,6 @@
 """Whether a device gives the CPU's labels with TF32 and autocast on or off, and never waits for the host."""
 
 import argparse
-import copy
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,9 +22,8 @@ RECIPES = ("default", "haddad-brodatz-L4")
 
 
 def labellers(at: Case) -> dict[str, Callable[[], Tensor]]:
-    """The models are fitted on the CPU, so only the labelling differs between devices."""
     batch, parts = inputs.mosaic(at, 5), texton_parts(at)
-    models = {recipe: copy.deepcopy(inputs.model(5, recipe)).to(at.device) for recipe in RECIPES}
+    models = {recipe: inputs.model(5, recipe, at.device) for recipe in RECIPES}
     segmenters = {recipe: lambda model=model: model(batch) for recipe, model in models.items()}
     return {PIPELINE: lambda: calls.texton_labels(*parts), **segmenters}
 

@@ -31,7 +31,10 @@ def measure(
     names = [str(case) for case in cases]
     known = [row for row in earlier if row["operator"] == operator.name and row["case"] not in names]
     if cases[0].size != SMALL:  # imports must not fall in a call that is timed once
-        for name, peer in _peers(operator.build(Case(SMALL, 1, cases[0].device)), cases[0]).items():
+        small = operator.build(Case(SMALL, 1, cases[0].device))
+        if operator.once:
+            small.ours()
+        for name, peer in _peers(small, cases[0]).items():
             if name != COMPILED:
                 peer.work()
     for case in cases:

@@ -1,5 +1,6 @@
 """Inputs of any shape, made from scikit-image's photographs. Large ones repeat, so their content is alike."""
 
+import copy
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -71,9 +72,9 @@ def samples(at: Case, classes: int) -> list[Tensor]:
     return [texture[:, -height:, -width:].contiguous().to(at.device) for texture in textures(classes)]
 
 
-@cache
 def model(classes: int, recipe: str = "default", device: str = "cpu") -> torchtex.Segmenter:
-    return torchtex.fit_samples(samples(Case(device=device), classes), recipe=recipe)
+    """Fitted on the CPU, so that every device has the same."""
+    return copy.deepcopy(_model(classes, recipe)).to(device)
 
 
 def labels(at: Case, classes: int) -> Tensor:
@@ -106,6 +107,11 @@ def textures(count: int) -> list[Tensor]:
         zoomed = interpolate(photograph[None], scale_factor=1 + step % 3, mode="bilinear")[0, :, :SIDE, :SIDE]
         made.append(zoomed.rot90(step, (1, 2)) ** (1 + step // 3 / 2))
     return made
+
+
+@cache
+def _model(classes: int, recipe: str) -> torchtex.Segmenter:
+    return torchtex.fit_samples(samples(Case(), classes), recipe=recipe)
 
 
 @cache

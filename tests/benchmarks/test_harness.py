@@ -49,6 +49,13 @@ def test_a_peer_that_disagrees_is_not_timed_and_fails_the_run(table, tmp_path, c
     assert row["disagrees"] == {"other": pytest.approx(0.005, rel=0.01)}
 
 
+def test_a_broken_operator_fails_the_run_and_the_rest_are_timed(table, monkeypatch, tmp_path, capsys):
+    monkeypatch.setitem(OPERATORS, "first", Operator("first", lambda at: 1 / 0, sizes=TINY))
+    assert main(["--only", "first", "second", "--output", str(tmp_path)]) == 1
+    assert "first at 64x64; first at 65x67" in capsys.readouterr().err
+    assert [row["operator"] for row in saved("speed-cpu", tmp_path)["rows"]] == ["second"] * 2
+
+
 def test_a_row_has_its_spread_floor_and_marks():
     (row,) = harness.measure(Operator("fit", doubling), [Case(SMALL, 2)])
     assert row["calls"] >= 3

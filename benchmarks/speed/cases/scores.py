@@ -13,7 +13,17 @@ import torchtex
 from benchmarks.speed import calls, inputs
 from benchmarks.speed.agreement import Check
 from benchmarks.speed.inputs import array
-from benchmarks.speed.table import CLASSES, ONE_SIZE, TO_4096, Case, Contest, Peer, in_pytorch, operator
+from benchmarks.speed.table import (
+    CLASSES,
+    GROWTH,
+    ONE_SIZE,
+    TO_4096,
+    Case,
+    Contest,
+    Peer,
+    in_pytorch,
+    operator,
+)
 from torchtex import metrics
 
 
@@ -100,7 +110,7 @@ def score_many_regions(at: Case) -> Contest:
     return region_contest(squares(at, 317, 0.37), squares(at, 317, 0))
 
 
-@operator("score_boundaries", "BoundaryCounts", "f_measure")
+@operator("score_boundaries", "BoundaryCounts", "f_measure", sizes=GROWTH[1:], once=True)
 def score_boundaries(at: Case) -> Contest:
     """At 99 thresholds, against five truths. A match's radius is a share of the diagonal, so it grows."""
     broad = inputs.strengths(at)
