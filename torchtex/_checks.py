@@ -13,7 +13,9 @@ def check_tensor(value: object, name: str, axes: str) -> None:
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a torch.Tensor of shape ({axes}), got {type(value).__name__}")
     if value.ndim != axes.count(",") + 1:
-        raise ValueError(f"{name} must have shape ({axes}), got {tuple(value.shape)}")
+        lone = axes == "B, C, H, W" and value.ndim == 3
+        advice = "; make one image a batch with image[None]" if lone else ""
+        raise ValueError(f"{name} must have shape ({axes}), got {tuple(value.shape)}{advice}")
 
 
 def check_float(value: Tensor, name: str, axes: str) -> None:

@@ -253,3 +253,17 @@ def test_stacks_score_as_their_pages_would(kind, options):
     assert whole["accuracy"] == 0.875 if kind == "labels" else 0.5 < whole["covering"] < 1
     with pytest.raises(ValueError, match="must have as many pages, got 3 and 1"):
         evaluate(kind, "result.tif", "truth/0.png")
+
+
+def test_a_subset_is_scored_on_request(label_maps, scores, error):
+    os.remove("results/a.png")
+    assert "a.png; --subset uses the 1 that do pair" in error("labels")
+    assert scores("labels", "--subset")["accuracy"] == 0.75
+    os.rename("results/b.png", "results/c.png")
+    assert "no file to match" in error("labels", "--subset")
+
+
+def test_the_table_has_true_and_found_shares(label_maps, capsys):
+    assert main(["evaluate", "labels", "results", "truth"]) == 0
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()[-2:]]
+    assert rows == [["1", "0.8000", "0.5000", "0.6250"], ["2", "0.7500", "0.5000", "0.3750"]]

@@ -179,3 +179,13 @@ def test_scores_do_not_depend_on_how_a_grey_truth_was_saved(kind, ignore, capsys
     expected = capsys.readouterr().out
     assert run(f"evaluate {kind} masks rgb --ignore {ignore}") == 0
     assert capsys.readouterr().out == expected
+
+
+def test_named_classes_from_the_images_that_have_masks(capsys):
+    save("images/no mask.png", grain(disc()))
+    assert run(f"{FIT} model --subset --names one") == 1
+    assert "--names must be a different one for each of 0, 85; got one" in capsys.readouterr().err
+    assert run(f"{FIT} model --subset --names matrix disc") == 0
+    assert run("segment new --model model -o out --overlays drawn") == 0
+    assert "overlays are in drawn, with matrix in blue, disc in orange" in capsys.readouterr().out
+    assert '"share disc"' in Path("out/areas.csv").read_text(encoding="utf-8")

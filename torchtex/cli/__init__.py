@@ -4,6 +4,7 @@ Commands import PyTorch inside `run`, so that `--help` answers at once.
 """
 
 import argparse
+import logging
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from importlib import import_module
 from typing import NoReturn
 
 COMMANDS: tuple[str, ...] = ("demo", "fit", "segment", "boundaries", "features", "evaluate", "recipes")
+_QUIET = logging.NullHandler()  # tifffile logs its own account of a damaged file, without the name
 
 
 class Parser(argparse.ArgumentParser):
@@ -38,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     arguments = parser.parse_args(argv)
+    logging.getLogger("tifffile").addHandler(_QUIET)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Image size")  # Pillow's, for pictures of half its limit

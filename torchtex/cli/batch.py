@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,7 +60,22 @@ def _summarise(job: "Job", survey: "Survey", done: "Report") -> None:
     total = len({*done.written, *done.kept, *done.failed})
     parts = [f"wrote {len(done.written)} of {total} {job.noun} to {survey.output}"]
     parts += [f"{len(done.kept)} were up to date"] * bool(done.kept)
-    if blanks := sorted({s.unlabelled for s in map(read_stamp, outputs) if s and s.unlabelled is not None}):
+    stamps = [stamp for stamp in map(read_stamp, outputs) if stamp and stamp.areas]
+    if blanks := sorted({stamp.unlabelled or 0 for stamp in stamps}):
         parts += [f"{', or in deeper files '.join(map(str, blanks))} means unlabelled"]
         parts += [f"class areas are in {survey.output / TABLE}"]
+    if survey.overlays:
+        classes = max((stamp.classes for stamp in stamps), key=len, default=())
+        parts += [f"overlays are in {survey.overlays}{_key(job, classes)}"]
     sys.stdout.write("; ".join(parts) + "\n")  # in one piece, as ranks share the stream
+
+
+def _key(job: "Job", classes: Sequence[str]) -> str:
+    """The tints of the classes, unless their masks gave them colours."""
+    from torchtex.plots.colours import COLOUR_NAMES
+
+    if not classes or job.colours or job.palette:
+        return ""
+    return ", with " + ", ".join(
+        f"{name} in {tint}" for name, tint in zip(classes, COLOUR_NAMES, strict=False)
+    )

@@ -27,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add = command.add_argument
         add("results", type=Path, metavar="RESULTS", help="a folder of results, or one file")
         add("truth", type=Path, metavar="TRUTH", help="a folder of truths with the same stems, or one file")
-        add("--thresholds", type=int, metavar="N", help="cut strengths and ucm2 at k / (N + 1) (default: 99)")
+        cuts = "cut strengths and ucm2 at k / (N + 1) (default: 99)"
+        add("--thresholds", type=int, metavar="N", help=argparse.SUPPRESS if kind == "labels" else cuts)
+        add("--subset", action="store_true", help="score the files that pair, and pass over the others")
         add("--ignore", type=mask_value, metavar="VALUE", help="leave out the pixels with this truth")
         if kind == "labels":
             add("--window", type=int, metavar="N", help="side of a pixel's neighbourhood (default: 25)")

@@ -20,9 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="VALUE",
         help="the value of unlabelled pixels, such as 0 or 0xFF00FF",
     )
+    parser.add_argument("--subset", action="store_true", help="pass over images and masks that do not pair")
+    parser.add_argument("--names", nargs="+", metavar="NAME", help="of the classes, in order, for areas.csv")
     add_stack(parser)
-    add_recipe_options(parser)
-    parser.add_argument("--seed", type=int, default=0)
+    add_recipe_options(parser, fitting=True)
     add_device(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL")
 
@@ -49,7 +50,9 @@ def run(arguments: argparse.Namespace) -> None:
         model.names = stems if len(set(stems)) == len(stems) else list(classes)
         legend = [f"{label} = {name}" for label, name in enumerate(classes)]
     else:
-        images, (masks, colour, palette) = read_labelled(arguments.images, arguments.masks, arguments.stack)
+        images, (masks, colour, palette) = read_labelled(
+            arguments.images, arguments.masks, arguments.stack, arguments.subset
+        )
         with_same_channels(images)
         ignore = as_label(arguments.ignore, colour)
         for value in {int(end) for mask in masks for end in mask.aminmax()} - {ignore, -1}:
@@ -62,5 +65,11 @@ def run(arguments: argparse.Namespace) -> None:
         if palette.keys() >= set(values := model.values.tolist()):
             model.palette = [palette[value] for value in values]
         legend = model.class_names
+    if names := arguments.names:
+        if not len(set(names)) == len(names) == model.classes:
+            raise ValueError(
+                f"--names must be a different one for each of {', '.join(legend)}; got {' '.join(names)}"
+            )
+        model.names, legend = names, [f"{label} = {name}" for label, name in zip(legend, names, strict=True)]
     model.save(arguments.output)
     print(f"classes: {', '.join(legend)}\nsaved {arguments.output}")

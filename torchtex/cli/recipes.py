@@ -25,23 +25,34 @@ PARTS: dict[str, dict[str, Any]] = {
     "pca": {"type": int, "metavar": "N", "help": "principal components to keep; 0 for no PCA"},
     "position": {**_FLAG, "help": "add each pixel's place to its vector"},
     "score": {"help": "context, histogram, mixture, distance or boundaries"},
-    "textons": {"type": int, "metavar": "N"},
+    "textons": {"type": int, "metavar": "N", "help": "the size of the dictionary"},
     "dictionary": {"help": "kmeans or mixture"},
     "histograms": {"help": "one, several or border"},
     "metric": {"help": "chi2, quadratic or emd"},
-    "window": {"type": int, "metavar": "PIXELS"},
+    "window": {"type": int, "metavar": "PIXELS", "help": "the side of the square that is scored"},
     "components": {"type": int, "metavar": "N", "help": "Gaussians a class"},
     "label": {"help": "nearest, expansion, fuzzy or split-merge"},
     "threshold": {"type": float, "help": "of split-merge, in standard deviations"},
     "refine": {"type": stages, "help": "none, or any of edges, components and colours, joined by commas"},
 }
+# Help for `fit`, which refuses what only clustering can do.
+_FOR_FITTING = {
+    "position": argparse.SUPPRESS,
+    "score": "context, histogram or mixture",
+    "label": "nearest or expansion",
+    "threshold": argparse.SUPPRESS,
+    "refine": "none, or any of edges and colours, joined by commas",
+}
 
 
-def add_recipe_options(parser: argparse.ArgumentParser) -> None:
+def add_recipe_options(parser: argparse.ArgumentParser, fitting: bool = False) -> None:
     group = parser.add_argument_group("recipe", "Start from a named recipe, and change any of its parts.")
     group.add_argument("--recipe", metavar="NAME", help="see `torchtex recipes` (default: default)")
     for part, options in PARTS.items():
-        group.add_argument(f"--{part}", **options)
+        option = group.add_argument(f"--{part}", **options)
+        if fitting:
+            option.help = _FOR_FITTING.get(part, option.help)
+    group.add_argument("--seed", type=int, default=0, metavar="N", help="of every random choice (default: 0)")
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:

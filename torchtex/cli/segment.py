@@ -19,7 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_batch_options(parser)
     add_recipe_options(parser)
-    parser.add_argument("--seed", type=int, default=0)
 
 
 def class_count(text: str) -> int | str:

@@ -47,14 +47,12 @@ def cluster(
     with torch.autocast(batch.device.type, enabled=False):
         for index, image in enumerate(at_least_single(batch)):
             if (known := image.isfinite().all(0)).any():
-                found = _cluster(
-                    _filled(image[None]),
-                    classes and int(classes),
-                    recipe,
-                    dictionary,
-                    as_generator(seed),
-                )
-                labels[index] = renumber(found.where(known, found[known][0])).where(known, -1)
+                count, generator = classes and int(classes), as_generator(seed)
+                found = _cluster(_filled(image[None]), count, recipe, dictionary, generator)
+                if known.all():
+                    labels[index] = renumber(found)
+                else:  # a class that lies wholly in a hole gets no number
+                    labels[index][known] = renumber(found[known])
     return labels
 
 

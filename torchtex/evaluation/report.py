@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from torchtex.evaluation.run import Evaluation
+from torchtex.metrics.confusion import Confusion
 from torchtex.metrics.labels import LabelCounts
 from torchtex.metrics.regions import RegionCounts
 
@@ -33,13 +34,21 @@ def as_table(evaluation: Evaluation, per_image: bool = False) -> str:
     iou = scores.pop("iou", {})
     tables = [[[_title(name), value] for name, value in scores.items()]]
     if 0 < len(iou) <= MAX_CLASSES_SHOWN:
-        tables.append([["class", "IoU"], *map(list, iou.items())])
+        tables.append(
+            [["class", "IoU", "true share", "found share"], *_class_rows(evaluation.total.confusion)]
+        )
     if per_image:
         rows = {name: counts.scores() for name, counts in evaluation.images.items()}
         columns = [name for name in scores if name != "images"]
         body = [[name, *(row[column] for column in columns)] for name, row in rows.items()]
         tables.insert(0, [["image", *map(_title, columns)], *body])
     return "\n\n".join(map(_aligned, tables))
+
+
+def _class_rows(confusion: Confusion) -> list[list[Any]]:
+    shares, ious = confusion.matrix / confusion.pixels.sum(), confusion.iou
+    rows = zip(confusion.labels.tolist(), shares.sum(1), shares.sum(0), strict=True)
+    return [[label, ious[label], true, found] for label, true, found in rows if label in ious]
 
 
 def _plain(value: Any) -> Any:

@@ -29,6 +29,7 @@ def evaluate(
     results: str | os.PathLike[str],
     truth: str | os.PathLike[str],
     *,
+    subset: bool = False,
     cache: str | os.PathLike[str] | None = None,
     jobs: int | None = None,
     progress: bool = False,
@@ -43,7 +44,7 @@ def evaluate(
     jobs = torch.get_num_threads() if jobs is None else jobs
     check_integer(jobs, "jobs")
     scorer = SCORERS[kind](**options)
-    pairs = _pairs(Path(results), Path(truth), scorer)
+    pairs = _pairs(Path(results), Path(truth), scorer, subset)
 
     def score(pair: tuple[Path, Path]) -> Any:
         try:
@@ -69,10 +70,10 @@ def evaluate(
     return Evaluation(total, images)
 
 
-def _pairs(results: Path, truth: Path, scorer: Scorer) -> dict[str, tuple[Path, Path]]:
+def _pairs(results: Path, truth: Path, scorer: Scorer, subset: bool) -> dict[str, tuple[Path, Path]]:
     for path in results, truth:
         path.stat()  # name the one that is missing
     if results.is_file() and truth.is_file():
         return {results.name: (results, truth)}
-    pairs = pair_by_stem(results, truth, scorer.suffixes, scorer.suffixes)
+    pairs = pair_by_stem(results, truth, scorer.suffixes, scorer.suffixes, subset)
     return {result.relative_to(results).as_posix(): (result, true) for result, true in pairs}

@@ -44,14 +44,22 @@ def pair_by_stem(
     second: Path,
     first_suffixes: Collection[str] = IMAGE_SUFFIXES,
     second_suffixes: Collection[str] = IMAGE_SUFFIXES,
+    subset: bool | None = None,
 ) -> list[tuple[Path, Path]]:
-    """Pair the files of two folders by relative path without suffix. A file left over is an error."""
+    """Pair the files of two folders by relative path without suffix.
+
+    A file left over is an error, unless `subset`. None means that the user has no such option.
+    """
     firsts, seconds = _by_stem(first, first_suffixes), _by_stem(second, second_suffixes)
+    pairs = [(path, seconds[stem]) for stem, path in firsts.items() if stem in seconds]
     for files, others, folder in (firsts, seconds, second), (seconds, firsts, first):
-        if alone := [str(path) for stem, path in files.items() if stem not in others]:
+        if (alone := [str(path) for stem, path in files.items() if stem not in others]) and not (
+            subset and pairs
+        ):
             more = f" and {len(alone) - 5} more" if len(alone) > 5 else ""
-            raise ValueError(f"{folder} has no file to match {', '.join(alone[:5])}{more}")
-    return [(path, seconds[stem]) for stem, path in firsts.items()]
+            advice = f"; --subset uses the {len(pairs)} that do pair" if pairs and subset is False else ""
+            raise ValueError(f"{folder} has no file to match {', '.join(alone[:5])}{more}{advice}")
+    return pairs
 
 
 def _by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:

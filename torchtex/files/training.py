@@ -27,11 +27,11 @@ def read_samples(folder: Path, stack: bool = False) -> dict[str, dict[str, Tenso
     return classes
 
 
-def read_labelled(images: Path, masks: Path, stack: bool = False) -> tuple[dict[str, Tensor], Masks]:
+def read_labelled(images: Path, masks: Path, stack: bool, subset: bool) -> tuple[dict[str, Tensor], Masks]:
     """The images by name, and their masks. Stacks pair page by page."""
     read: dict[str, Tensor] = {}
     stored = []
-    for image_path, mask_path in pair_by_stem(images, masks):
+    for image_path, mask_path in pair_by_stem(images, masks, subset=subset):
         paged = are_stacks(image_path, mask_path, stack)
         pages = _images(image_path, paged)
         for image, mask in zip(pages.values(), mask_pages(mask_path, paged), strict=True):

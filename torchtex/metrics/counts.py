@@ -39,7 +39,7 @@ class Counts:
 def ratio(part: Any, whole: Any, empty: float = np.nan) -> Any:
     """`part / whole`, or `empty` where `whole` is zero. Scalars give a float."""
     if np.isscalar(part) and np.isscalar(whole):
-        return float(part / whole if whole else empty)  # type: ignore[operator]
+        return float(part / whole if whole else empty)  # type: ignore[operator, arg-type]
     part, whole = np.broadcast_arrays(part, whole)
     result = np.divide(part, whole, out=np.full(whole.shape, float(empty)), where=whole != 0)
     return result if result.ndim else float(result)
