@@ -40,7 +40,7 @@ def measure(
     for case in cases:
         contest = operator.build(case, **case.changed)
         peers = _peers(contest, case)
-        skipped = _too_slow(peers, known, case) - needed_peers(operator.name, case)
+        skipped = _too_slow(operator, peers, known, case) - needed_peers(operator.name, case)
         skipped |= {COMPILED} & set(peers) if quick else set()
         entrants = {name: peer for name, peer in peers.items() if name not in skipped}
         start, foreign = time.perf_counter(), foreign_seconds()
@@ -61,10 +61,11 @@ def _peers(contest: Contest, case: Case) -> dict[str, Peer]:
     return {name: peer for name, peer in contest.peers.items() if peer.on_gpu or case.device == "cpu"}
 
 
-def _too_slow(peers: Mapping[str, Peer], known: Sequence[Row], case: Case) -> set[str]:
+def _too_slow(operator: Operator, peers: Mapping[str, Peer], known: Sequence[Row], case: Case) -> set[str]:
     """Foreseen from the largest smaller case that each peer ran. A small image's time is mostly overhead."""
+    textons = case.changed.get("textons", 0) / operator.defaults.get("textons", 1) or 1
     foreseen = {
-        name: entry["ms"] / 1e3 / pixels(row) * case.pixels
+        name: entry["ms"] / 1e3 / pixels(row) * case.pixels * textons
         for row in sorted(known, key=pixels)
         for name, entry in row["peers"].items()
         if pixels(row) <= case.pixels and not row["changed"] and name in peers and peers[name].share == 1

@@ -43,6 +43,8 @@ def half_disc_gradient(at: Case, textons: int = 64, radius: int = 10) -> Contest
             around=windows.image_by_image,
         ),
     }
+    if codes.is_cpu and radius > 10:  # conv2d's time grows with the disc's area, to minutes
+        del peers["plain PyTorch"]
     ours = partial(torchtex.half_disc_gradient, codes, textons, radius, ORIENTATIONS)
     return Contest(ours, peers, close(1e-3), ORIENTATIONS * (2 * (2 * radius + 1) + 3 * textons))
 

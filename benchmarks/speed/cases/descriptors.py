@@ -122,18 +122,21 @@ def local_binary_pattern(at: Case, method: str = "default", points: int = 8) -> 
 def glcm(at: Case, window: int = 17, levels: int = 32) -> Contest:
     """In each of four directions, a column of pairs enters and one leaves, at four operations a pair."""
     batch = inputs.grey(at)
-    grey = array((batch[0, 0] * levels).clamp(max=levels - 1).byte())
+    grey = array((batch[:, 0] * levels).clamp(max=levels - 1).byte())
     corners = np.random.default_rng(0).integers(min(at.size) - window, size=(GLCM_WINDOWS, 2))
     centres = torch.from_numpy(corners.T + window // 2)
     sampled = Check(lambda ours, theirs: close().error(ours[0, :, *centres].T, theirs), 1e-4)
-    window_by_window = partial(local.skimage_glcm, grey, corners, window, levels)
+    window_by_window = partial(local.skimage_glcm, grey[0], corners, window, levels)
     peers = {
         "scikit-image": Peer(window_by_window, share=GLCM_WINDOWS / at.pixels, check=sampled),
+        "OpenCV": Peer(partial(local.opencv_glcm, grey, window, levels)),
         **in_pytorch(
             local.plain_spread, batch, window, levels, compiled=not batch.is_cpu, around=local.plain_glcm
         ),
     }
-    return Contest(partial(torchtex.GLCM(window, levels), batch), peers, close(1e-3), 4 * 2 * window * 4)
+    return Contest(
+        partial(torchtex.GLCM(window, levels), batch), peers, close(1e-3, window // 2), 4 * 2 * window * 4
+    )
 
 
 @operator("Patches", "image_patches", sizes=TO_2048, batched=True, vary={"side": (3, 11)})

@@ -53,6 +53,34 @@ def skimage_glcm(grey: np.ndarray, corners: np.ndarray, window: int, levels: int
     return np.array(features)
 
 
+def opencv_glcm(images: np.ndarray, window: int, levels: int) -> np.ndarray:
+    """A box filter of each pair of levels that occurs. `images` hold the levels."""
+
+    def fill(grey: np.ndarray, direction: int, planes: np.ndarray) -> None:
+        down, across = _STEPS[direction]
+        other = np.roll(grey, (-down, -across), (0, 1))
+        low, high = np.minimum(grey, other), np.maximum(grey, other)
+        box = partial(
+            cv2.boxFilter,
+            ddepth=cv2.CV_32F,
+            ksize=(window - abs(across), window - down),
+            anchor=(window // 2 - (across < 0), window // 2),
+        )
+        kinds = low.astype(np.uint16) * levels + high
+        planes[:2] = 0
+        for kind in np.flatnonzero(np.bincount(kinds.ravel())).tolist():
+            share = box((kinds == kind).view(np.uint8))
+            p = share if kind % (levels + 1) == 0 else share / 2
+            cv2.accumulateProduct(share, p, planes[0])
+            cv2.accumulateProduct(share, cv2.log(cv2.max(p, 1e-9)), planes[1])
+        low, high = low.astype(np.float32), high.astype(np.float32)
+        gap = (high - low) ** 2
+        planes[1], planes[2], planes[3] = -planes[1], box(1 / (1 + gap)), box(gap)
+        planes[4] = 1 - planes[3] / np.maximum(box(low**2 + high**2) - box(low + high) ** 2 / 2, 1e-9)
+
+    return planes_of(images, 5 * len(_STEPS), fill, len(_STEPS)).reshape(len(images), len(_STEPS), -1).mean(1)
+
+
 def plain_glcm(spread: Callable[..., Tensor], batch: Tensor, window: int, levels: int) -> Tensor:
     """A box filter of each pair of levels. `spread` is `plain_spread`, compiled or not."""
     grey = F.pad((batch * levels).long().clamp(max=levels - 1), (window // 2,) * 4, value=-1)
