@@ -102,3 +102,17 @@ def test_local_energy_is_the_window_mean_of_magnitudes(height, width, window):
 def test_bad_arguments_are_named(kernels, method, message):
     with pytest.raises((TypeError, ValueError), match=message):
         apply_filters(torch.rand(1, 1, 8, 8), kernels, method)
+
+
+@pytest.mark.parametrize(("tall", "wide"), [(3, 5), (4, 2), (1, 6), (13, 16)])
+def test_gradients_reach_images_through_fixed_separable_kernels(device, tall, wide):
+    batch = torch.rand(2, 1, 5, 7, device=device, requires_grad=True)
+    columns, rows = torch.randn(2, tall, device=device), torch.randn(2, wide, device=device)
+    slope, whole = torch.randn(2, 2, 5, 7, device=device), columns[:, :, None] * rows[:, None]
+    ours, plain = apply_filters(batch, (columns, rows)), apply_filters(batch, whole, "direct")
+    gradients = (torch.autograd.grad(responses, batch, slope) for responses in (ours, plain))
+    assert_close(*gradients, rtol=1e-4, atol=1e-4)
+    wide_batch = batch.detach().double().requires_grad_()
+    assert torch.autograd.gradgradcheck(
+        lambda x: apply_filters(x, (columns, rows)), wide_batch, fast_mode=True
+    )

@@ -171,7 +171,7 @@ CASES = [
         filter.direct_reference,
         past_the_image=lambda: (torch.rand(1, 1, 3), torch.randn(1, 4, 9)),
         missing=lambda: (holed(1, 6, 9), torch.randn(18, 3, 2)),
-        plain=lambda: (torch.rand(2, 3, 531), torch.randn(3, 3, 3)),
+        plain=lambda: (torch.rand(2, 3, 531), torch.randn(5, 3, 3)),
     ),
     *cases(
         "filter_separable",

@@ -37,7 +37,8 @@ def jit(function: Callable[..., Any], *, fastmath: bool = True, inline: bool = F
     flags = _FAST_MATH if fastmath else False
     options = {"nogil": True, "error_model": "numpy", "fastmath": flags, "forceinline": inline}
     if inline:
-        options["_nrt"] = False  # counting references to arrays takes calls, which empty the registers
+        # Counting references takes calls, which empty the registers. Entry points only take time to compile.
+        return numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no cache folder is writable
@@ -45,7 +46,7 @@ def jit(function: Callable[..., Any], *, fastmath: bool = True, inline: bool = F
 
 
 def inline_jit(function: Callable[..., Any]) -> Any:
-    """For the step of an inner loop, whose results must stay in registers."""
+    """For the step of an inner loop, whose results must stay in registers. Only kernels may call it."""
     return jit(function, fastmath=False, inline=True)
 
 

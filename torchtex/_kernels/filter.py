@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -17,10 +18,14 @@ def reflect(images: Tensor, left: int, right: int, top: int, bottom: int) -> Ten
     if max(left, right) < width and max(top, bottom) < height:
         return F.pad(images, (left, right, top, bottom), mode="reflect")
     for axis, before, after in (-1, left, right), (-2, top, bottom):
-        last = images.shape[axis] - 1
-        index = torch.arange(-before, last + 1 + after, device=images.device) % max(2 * last, 1)
-        images = images.index_select(axis, torch.minimum(index, 2 * last - index))
+        images = images.index_select(axis, _mirrored(images.shape[axis], before, after, images.device))
     return images
+
+
+def _mirrored(length: int, before: int, after: int, device: torch.device) -> Tensor:
+    """The pixel that each place of a padded axis shows."""
+    index = torch.arange(-before, length + after, device=device) % max(2 * length - 2, 1)
+    return torch.minimum(index, 2 * length - 2 - index)
 
 
 def margins(height: int, width: int) -> tuple[int, int, int, int]:
@@ -88,3 +93,24 @@ def empty_responses(images: Tensor, kernels: Tensor, *_: object) -> Tensor:
 filter_direct = primitive("filter_direct", direct_reference, empty_responses)
 filter_separable = primitive("filter_separable", separable_reference, empty_responses)
 filter_energy = primitive("filter_energy", energy_reference, empty_responses)
+
+
+def _keep_taps(ctx: Any, inputs: tuple[Tensor, Tensor, Tensor], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[1:])
+
+
+def _separable_backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None, None]:
+    """For the images alone: filter backwards, then fold what lies beyond the edge back inside."""
+    columns, rows = (taps.flip(1) for taps in ctx.saved_tensors)
+    (count, _, height, width), tall, wide = slope.shape, columns.shape[1], rows.shape[1]
+    # With this many zeros round it, the kernel's own mirror shows only zeros.
+    padded = F.pad(slope, (wide // 2 + 1, wide // 2 + 1, tall // 2 + 1, tall // 2 + 1))
+    parts = [filter_separable(padded[:, k], columns[k, None], rows[k, None])[:, 0] for k in range(len(rows))]
+    spread = sum(parts[1:], parts[0])[:, 2 - tall % 2 : -1, 2 - wide % 2 : -1]
+    left, right, top, bottom = margins(tall, wide)
+    down, across = _mirrored(height, top, bottom, slope.device), _mirrored(width, left, right, slope.device)
+    spread = slope.new_zeros(count, height, spread.shape[2]).index_add_(1, down, spread)
+    return slope.new_zeros(count, height, width).scatter_add_(2, across.expand_as(spread), spread), None, None
+
+
+torch.library.register_autograd("torchtex::filter_separable", _separable_backward, setup_context=_keep_taps)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.cpu import inline_jit, jit, run_parallel
+from torchtex._kernels.products_cpu import LANES, store_four
 from torchtex._kernels.simd import load, splat, store, where_less
 
 WIDE = 64  # eight AVX2 registers, enough to hide the latency of a multiply-add
@@ -120,21 +121,45 @@ def _direct(images: np.ndarray, kernels: np.ndarray, result: np.ndarray, start: 
     for number in range(start, stop):
         n, top, left, rows, columns = locate(number, height, width, np.intp(_ROWS), np.intp(_COLUMNS))
         copy_padded(images[n], top - tall // 2, left - wide // 2, rows + tall - 1, columns + wide - 1, tile)
-        for k in range(count):
+        # Four kernels share each load, where there are as many and the row is long enough to end on.
+        shared = count // 4 * 4 if columns >= LANES else 0
+        for k in range(0, shared, 4):
             for y in range(rows):
+                for step in range(0, columns, LANES):
+                    x = min(step, columns - LANES)
+                    a, b, c, d = _four_filters(tile, y * tile.shape[1] + x, kernels, k)
+                    store_four(
+                        result,
+                        ((n * count + k) * height + top + y) * width + left + x,
+                        height * width,
+                        a,
+                        b,
+                        c,
+                        d,
+                    )
+        for k in range(shared, count):
+            for y in range(rows):
+                at = ((n * count + k) * height + top + y) * width + left
                 for x in range(0, columns, WIDE):
                     total = splat(0, WIDE)
                     for i in range(tall):
                         total = _weighted(
                             total, tile, (y + i) * tile.shape[1] + x, np.intp(1), taps, k * tall + i
                         )
-                    store_part(
-                        result,
-                        ((n * count + k) * height + top + y) * width + left + x,
-                        total,
-                        columns - x,
-                        line,
-                    )
+                    store_part(result, at + x, total, columns - x, line)
+
+
+@inline_jit
+def _four_filters(tile: np.ndarray, at: int, kernels: np.ndarray, first: int) -> tuple[Any, Any, Any, Any]:
+    a = b = c = d = splat(0, LANES)
+    for i in range(kernels.shape[1]):
+        for j in range(kernels.shape[2]):
+            x = load(tile, at + i * tile.shape[1] + j, LANES)
+            a += x * splat(kernels[np.uintp(first), i, j], LANES)
+            b += x * splat(kernels[np.uintp(first + 1), i, j], LANES)
+            c += x * splat(kernels[np.uintp(first + 2), i, j], LANES)
+            d += x * splat(kernels[np.uintp(first + 3), i, j], LANES)
+    return a, b, c, d
 
 
 @jit

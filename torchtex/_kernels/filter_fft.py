@@ -1,11 +1,15 @@
 """Correlation through the Fourier transform of overlapping tiles (overlap-save)."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from torchtex._kernels.dispatch import primitive
 from torchtex._kernels.filter import filter_separable, margins, reflect, separable_reference
+
+_TOGETHER = 1 << 21  # complex numbers
 
 
 def fft_reference(images: Tensor, kernels: Tensor, group: int, order: float) -> Tensor:
@@ -30,15 +34,38 @@ def reach_of_missing(images: Tensor, kernels: Tensor) -> Tensor:
 def correlate_tiles(images: Tensor, kernels: Tensor, group: int, order: float) -> Tensor:
     _, height, width = images.shape
     _, tall, wide = kernels.shape
-    tile = tile_size(height, tall), tile_size(width, wide)
+    tile = _least_tile(height, tall), _least_tile(width, wide)
     down, across = tile[0] - tall + 1, tile[1] - wide + 1
     padded = F.pad(reflect(images, *margins(tall, wide)), (0, -width % across, 0, -height % down))
     tiles = torch.fft.rfft2(padded.unfold(1, tile[0], down).unfold(2, tile[1], across))
-    products = _times_conjugate(tiles, torch.fft.rfft2(kernels, tile, norm="forward"))
-    responses = torch.fft.irfft2(products, tile, norm="forward")[..., :down, :across]
-    if group > 1:
-        responses = torch.linalg.vector_norm(responses.unflatten(1, (-1, group)), order, dim=2)
-    return responses.transpose(3, 4).flatten(4).flatten(2, 3)[..., :height, :width]
+    # On the CPU, a few kernels at a time keep the products small. The compiler would unroll that loop.
+    whole = not images.is_cpu or torch.compiler.is_compiling()
+    parts = []
+    for some in (
+        [kernels] if whole else kernels.split(group * max(_TOGETHER // (group * tiles.numel() + 1), 1))
+    ):
+        products = _times_conjugate(tiles, torch.fft.rfft2(some, tile, norm="forward"))
+        responses = torch.fft.irfft2(products, tile, norm="forward")[..., :down, :across]
+        responses = group_norms(responses, group, order) if group > 1 else responses
+        parts.append(responses.transpose(3, 4).flatten(4).flatten(2, 3)[..., :height, :width])
+    return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+
+
+def group_norms(responses: Tensor, group: int, order: float) -> Tensor:
+    """The norm of each `group` channels in a row. Along that axis `vector_norm` is many times slower."""
+    groups = responses.unflatten(1, (-1, group))
+    if order == math.inf:
+        return groups.abs().amax(2)
+    if order != 2:
+        return torch.linalg.vector_norm(groups, order, dim=2)
+    squares = (groups * groups).sum(2)
+    return squares.clamp(min=torch.finfo(squares.dtype).tiny).sqrt()  # the root's slope is infinite at zero
+
+
+def _least_tile(length: int, taps: int) -> int:
+    """`tile_size`, or less where one tile would do: PyTorch's transforms need no power of two."""
+    size, padded = tile_size(length, taps), -(-(length + taps - 1) // 32) * 32
+    return padded if padded <= max(size, 256) else size
 
 
 def _times_conjugate(tiles: Tensor, gains: Tensor) -> Tensor:

@@ -17,18 +17,18 @@ from torchtex._checks import (
 from torchtex._kernels import window as windows
 from torchtex._kernels.filter import (
     direct_reference,
-    energy_reference,
     filter_direct,
     filter_energy,
     filter_separable,
     reflect,
     separable_reference,
 )
-from torchtex._kernels.filter_fft import fft_reference, filter_fft
+from torchtex._kernels.filter_fft import fft_reference, filter_fft, group_norms
 from torchtex.features.descriptor import at_least_single, holds_values, is_differentiated
 
 METHODS = ("auto", "direct", "separable", "fft")
 _WIDEST_SIGMA = 1000
+_WIDEST_FUSED = 40  # a wider window would filter each tile's margins too often
 _LONGEST_PASSES = 600  # taps down plus across, beyond which the FFT wins
 
 
@@ -69,18 +69,20 @@ def response_norms(batch: Tensor, kernels: Tensor, group: int, order: float) -> 
         raise ValueError(f"kernels must come in groups of {group}, got {kernels.shape[0]}")
     if group > 1 and not _direct_is_faster(batch, kernels):
         return _fft(batch, kernels, group, order)
-    responses = apply_filters(at_least_single(batch), kernels).unflatten(1, (-1, group))
-    return torch.linalg.vector_norm(responses, order, dim=2).to(batch.dtype)
+    return group_norms(apply_filters(at_least_single(batch), kernels), group, order).to(batch.dtype)
 
 
 def local_energy(batch: Tensor, kernels: tuple[Tensor, Tensor], window: int) -> Tensor:
     """`(B, C * K, H, W)`: the mean magnitude over a window of the responses to separable kernels."""
     check_images(batch)
     check_integer(window, "window")
+    columns, rows = _checked_pair(batch, kernels)
+    if window > _WIDEST_FUSED or is_differentiated(batch, columns, rows):
+        responses = _separable(at_least_single(batch), columns, rows)
+        magnitudes = responses.abs() if is_differentiated(responses) else responses.abs_()
+        return window_mean(magnitudes, window).to(batch.dtype)
     planes = _as_planes(batch)
-    columns, rows = (taps.to(planes.dtype) for taps in _checked_pair(batch, kernels))
-    energy = energy_reference if is_differentiated(batch, columns, rows) else filter_energy
-    return _as_channels(energy(planes, columns, rows, window), batch)
+    return _as_channels(filter_energy(planes, columns.to(planes.dtype), rows.to(planes.dtype), window), batch)
 
 
 def gaussian_blur(batch: Tensor, sigma: float) -> Tensor:
@@ -150,7 +152,8 @@ def _fft(batch: Tensor, kernels: Tensor, group: int, order: float) -> Tensor:
 
 def _separable(batch: Tensor, columns: Tensor, rows: Tensor) -> Tensor:
     planes = _as_planes(batch)
-    correlate = separable_reference if is_differentiated(batch, columns, rows) else filter_separable
+    # This kernel has a backward pass for the images, but none for the taps.
+    correlate = separable_reference if is_differentiated(columns, rows) else filter_separable
     return _as_channels(correlate(planes, columns.to(planes.dtype), rows.to(planes.dtype)), batch)
 
 

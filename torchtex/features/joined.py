@@ -10,6 +10,7 @@ from torchtex._checks import check_images
 from torchtex.features.bank import check_scales
 from torchtex.features.descriptor import Descriptor, at_least_single, concatenate, to_grey
 from torchtex.features.filtering import gaussian_blur
+from torchtex.features.registry import make_descriptor
 
 
 class Joined(Descriptor):
@@ -27,8 +28,6 @@ class Joined(Descriptor):
         parts: Sequence[nn.Module | str | Mapping[str, Any]] = ("cielab", "ring-wedge"),
         weights: Sequence[float] | None = None,
     ) -> None:
-        from torchtex.features.registry import make_descriptor  # which lists this class
-
         super().__init__()
         if isinstance(parts, str) or not isinstance(parts, Sequence) or not parts:
             raise ValueError(f"parts must be a list of descriptors, got {parts!r}")
