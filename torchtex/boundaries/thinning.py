@@ -9,7 +9,10 @@ from torch.nn.functional import pad
 from torchtex._checks import check_float, check_integer, check_same_device
 from torchtex.boundaries.half_disc import WIDEST_RADIUS
 from torchtex.features.bank import turned_axes
-from torchtex.features.filtering import apply_filters, gaussian_blur
+from torchtex.features.descriptor import in_strips
+from torchtex.features.filtering import apply_filters, gaussian_blur, gaussian_radius
+
+RIDGE_SIGMA = 1.5
 
 
 def fit_parabolas(responses: Tensor, radius: int) -> Tensor:
@@ -29,7 +32,7 @@ def fit_parabolas(responses: Tensor, radius: int) -> Tensor:
     return fitted
 
 
-def ridge_normals(strength: Tensor, sigma: float = 1.5) -> Tensor:
+def ridge_normals(strength: Tensor, sigma: float = RIDGE_SIGMA) -> Tensor:
     """The angle along which `(B, H, W)` strengths curve the most, down on a crest or up on its flanks."""
     at = _shifts(gaussian_blur(strength[:, None], sigma)[:, 0])
     xx, yy = at(0, 1) + at(0, -1) - 2 * at(0, 0), at(1, 0) + at(-1, 0) - 2 * at(0, 0)
@@ -45,11 +48,20 @@ def suppress_non_maxima(strength: Tensor, normals: Tensor | None = None) -> Tens
     Of two equal pixels, the upper or left one stays.
     """
     check_float(strength, "strength", "B, H, W")
-    normals = ridge_normals(strength) if normals is None else normals
+    if normals is None:
+        return in_strips(_along_ridges, strength[:, None], gaussian_radius(RIDGE_SIGMA) + 1)[:, 0]
     check_float(normals, "normals", "B, H, W")
     if normals.shape != strength.shape:
         raise ValueError(f"normals must have shape {tuple(strength.shape)}, got {tuple(normals.shape)}")
     check_same_device(strength=strength, normals=normals)
+    return _peaks(strength, normals)
+
+
+def _along_ridges(strength: Tensor) -> Tensor:
+    return _peaks(strength[:, 0], ridge_normals(strength[:, 0]))[:, None]
+
+
+def _peaks(strength: Tensor, normals: Tensor) -> Tensor:
     at, x, y = _shifts(strength), normals.cos().to(strength.dtype), normals.sin().to(strength.dtype)
     steep, falling = y.abs() > x.abs(), x * y > 0
     main, side = torch.maximum(x.abs(), y.abs()), torch.minimum(x.abs(), y.abs())

@@ -10,6 +10,7 @@ from torchtex.textons.points import Seed, as_generator, checked_points
 MOST_CLUSTERS = 16  # that an index chooses
 KNEE = 0.01  # a further cluster must add this much to the modified Hubert index
 HUBERT_POINTS = 1000
+CACHED_POINTS = 1 << 15
 
 
 def fuzzy_cmeans(
@@ -30,8 +31,11 @@ def fuzzy_cmeans(
     centres, wide = kmeans(points, clusters, iterations=5, seed=generator).double(), points.double()
     settled = 1e-6 * wide.var(0, correction=0).sum()
     for _ in range(iterations):
-        weights = _memberships(_squared_distances(centres, wide)).square()
-        before, centres = centres, weights @ wide / weights.sum(1, keepdim=True)
+        sums, total = torch.zeros_like(centres), centres.new_zeros(len(centres), 1)
+        for part in wide.split(CACHED_POINTS if wide.is_cpu else len(wide)):
+            weights = _memberships(_squared_distances(centres, part)).square_()
+            sums, total = sums.addmm_(weights, part), total + weights.sum(1, keepdim=True)
+        before, centres = centres, sums / total
         if (centres - before).square().sum() <= settled:
             break
     return centres.to(points.dtype)

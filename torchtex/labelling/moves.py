@@ -114,6 +114,8 @@ class _Labelling:
 
     def _expand(self, pixels: np.ndarray, alpha: int, most_nodes: int) -> np.ndarray:
         """Make the best move over `pixels`, in bands of rows if need be. Returns those that switch."""
+        if not len(pixels):
+            return pixels
         pixels.sort()  # sweeps in memory order are twice as quick on large images
         undecided, *switched = kernels.settle(self.grid, pixels, alpha)
         undecided.sort()

@@ -4,10 +4,10 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from torchtex._checks import check_images, check_labels, check_same_device
 from torchtex.features.cielab import smoothed_cielab
+from torchtex.labelling.potts import edge_ends
 
 _LAB_BIN, _GREY_BINS = 20, 16
 
@@ -48,15 +48,24 @@ def refine_by_colour(labels: Tensor, image: Tensor, rounds: int = 4) -> Tensor:
     values, labels = labels.unique(return_inverse=True)
     colours = _colour_bins(image)
     bins = int(colours.max()) + 1
+    height, width = labels.shape
     for _ in range(rounds):
-        counts = (labels * bins + colours).flatten().bincount(minlength=len(values) * bins).view(-1, bins)
+        counts = (labels * bins).add_(colours).flatten().bincount(minlength=len(values) * bins).view(-1, bins)
         shares = counts / counts.sum(1, keepdim=True).clamp(min=1)
-        around = pad(labels[None].float(), (1, 1, 1, 1), "replicate")[0].long()
-        offers = torch.stack(
-            [labels, around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]]
-        )
-        labels = offers.gather(0, shares[offers, colours].max(0, keepdim=True).indices)[0]
+        y, x = _on_border(labels).nonzero().T
+        rows = torch.stack([y, y - 1, y + 1, y, y]).clamp_(0, height - 1)
+        offers = labels[rows, torch.stack([x, x, x, x - 1, x + 1]).clamp_(0, width - 1)]
+        labels[y, x] = offers.gather(0, shares[offers, colours[y, x]].max(0, keepdim=True).indices)[0]
     return values[labels]
+
+
+def _on_border(labels: Tensor) -> Tensor:
+    border = torch.zeros_like(labels, dtype=torch.bool)
+    for starts, stops in edge_ends(*labels.shape, 4):  # type: ignore[call-arg]
+        differs = labels[starts] != labels[stops]
+        border[starts] |= differs
+        border[stops] |= differs
+    return border
 
 
 def _colour_bins(image: Tensor) -> Tensor:

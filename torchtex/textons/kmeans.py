@@ -22,10 +22,13 @@ def kmeans(
     points = checked_points(points)
     check_integer(clusters, "clusters", 1, MOST_CLUSTERS)
     check_integer(iterations, "iterations", 0)
-    with torch.autocast(points.device.type, enabled=False):
-        centres = _spread_out(points, clusters, as_generator(seed))
     image = as_image(points)
-    settled = tolerance * image.var(-1, correction=0).mean()
+    centred = image[0, :, 0] - image[0, :, 0].mean(1, keepdim=True)
+    norms = centred.square().sum(0)
+    with torch.autocast(points.device.type, enabled=False):
+        centres = points[_spread_out(centred, norms, clusters, as_generator(seed))]
+    settled = tolerance * norms.mean() / len(centred)
+    del centred
     # A last column of ones counts the members. In float64, the order of the additions does not show.
     rows = torch.nn.functional.pad(points, (0, 1), value=1).double()
     codes = nearest_centre(image, centres).flatten()
@@ -42,13 +45,14 @@ def kmeans(
     return centres
 
 
-def _spread_out(points: Tensor, clusters: int, generator: torch.Generator) -> Tensor:
-    """Each centre is the best of a few candidates, drawn by their squared distance from those before."""
+def _spread_out(centred: Tensor, norms: Tensor, clusters: int, generator: torch.Generator) -> Tensor:
+    """Which of `(D, N)` points, of these squared `norms`, to start from.
+
+    Each is the best of a few candidates, drawn by their squared distance from those before.
+    """
     trials = 2 + int(math.log(clusters))
-    draws = torch.rand(clusters, trials, generator=generator).to(points)
-    first = torch.randint(len(points), (1,), generator=generator).to(points.device)
-    centred = (points - points.mean(0)).T.contiguous()
-    norms = centred.square().sum(0)
+    draws = torch.rand(clusters, trials, generator=generator).to(norms)
+    first = torch.randint(len(norms), (1,), generator=generator).to(norms.device)
 
     def distances(indices: Tensor) -> Tensor:
         return torch.addmm(norms, centred[:, indices].T, centred, alpha=-2).add_(norms[indices, None])
@@ -56,9 +60,9 @@ def _spread_out(points: Tensor, clusters: int, generator: torch.Generator) -> Te
     chosen, nearest = [first], distances(first)[0].clamp_(min=0)
     for draw in draws[1:]:
         running = nearest.cumsum(0, dtype=torch.float64)
-        candidates = torch.searchsorted(running, draw * running[-1], right=True).clamp_(max=len(points) - 1)
+        candidates = torch.searchsorted(running, draw * running[-1], right=True).clamp_(max=len(norms) - 1)
         outcomes = distances(candidates).clamp_(max=nearest)
         best = outcomes.sum(1).argmin(keepdim=True, dim=0)
         chosen.append(candidates[best])
         nearest = outcomes.index_select(0, best)[0].clamp_(min=0)
-    return points[torch.cat(chosen)]
+    return torch.cat(chosen)

@@ -74,8 +74,11 @@ class GaussianMixture(nn.Module):
         points = checked_points(points)
         check_images(image := as_image(points), "points", channels=self.means.shape[1], axes="1, D, 1, N")
         check_integer(iterations, "iterations")
-        variances = points.double().var(0, correction=0)
-        floors = 1e-6 * variances.where(variances > 0, 1) if floor is None else variances * 0 + floor
+        if floor is None:
+            variances = points.double().var(0, correction=0)
+            floors = 1e-6 * variances.where(variances > 0, 1)
+        else:
+            floors = points.new_full(points.shape[1:], floor, dtype=torch.float64)
         self.means = kmeans(points, len(self.means), iterations=min(iterations, 20), seed=seed)
         codes = nearest_centre(image, self.means)[0]
         shares = (codes == torch.arange(len(self.means), device=points.device)[:, None]).to(points.dtype)

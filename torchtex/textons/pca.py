@@ -9,6 +9,8 @@ from torchtex._checks import check_images, check_integer
 from torchtex._kernels.filter import full_precision
 from torchtex.textons.points import checked_points
 
+CACHED = 1 << 18  # numbers
+
 
 class PCA(nn.Module):
     """Maps `(B, D, H, W)` to its `components` directions of most variance. It is not rotation invariant."""
@@ -30,9 +32,15 @@ class PCA(nn.Module):
         points = checked_points(points)
         if points.shape[1] != len(self.mean):
             raise ValueError(f"points must have shape (N, {len(self.mean)}), got {tuple(points.shape)}")
-        centred = points.to(torch.float64, copy=True)
-        centred -= (mean := centred.mean(0))
-        variances, axes = torch.linalg.eigh(centred.T @ centred / len(points))
+        # A piece at a time stays in cache. Measured from a point of their own, the sums do not cancel.
+        origin = points[0].double()
+        sums, products = torch.zeros_like(origin), origin.new_zeros(len(origin), len(origin))
+        for part in points.split(max(CACHED // len(origin), 1024) if points.is_cpu else len(points)):
+            offsets = part.to(torch.float64, copy=True).sub_(origin)
+            sums, products = sums + offsets.sum(0), products.addmm_(offsets.T, offsets)
+        shift = sums / len(points)
+        mean = origin + shift
+        variances, axes = torch.linalg.eigh(products / len(points) - shift.outer(shift))
         axes = axes.T.flip(0)[: len(self.axes)]
         signs = axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()  # solvers differ in sign
         self.mean, self.axes = mean.to(points.dtype), (axes * signs).to(points.dtype).contiguous()

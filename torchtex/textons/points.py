@@ -1,5 +1,7 @@
 """Sets of vectors to fit on."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -14,7 +16,7 @@ def checked_points(points: Tensor) -> Tensor:
     if 0 in points.shape:
         raise ValueError(f"points must not be empty, got shape {tuple(points.shape)}")
     points = at_least_single(points.detach())
-    if not (points.amax() - points.amin()).isfinite():
+    if not math.isfinite(points.amax() - points.amin()):
         raise ValueError(f"points must be finite, got {points[~points.isfinite()][:1].tolist()}")
     return points
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from torchtex.features.descriptor import concatenate
 from torchtex.features.filtering import apply_filters
 from torchtex.features.pyramid import halve, pyramid
 
@@ -40,7 +41,7 @@ class Cues(nn.Module):
                 invariants, shapes = _shapes(derivatives, pooled=level < POOLED_LEVELS)
                 maps += invariants
                 means += shapes
-            levels.append(torch.cat(maps, 1))
+            levels.append(concatenate(maps, 1))
         return levels
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torchtex._kernels.filter import reflect
 from torchtex._kernels.gaussian import gaussian_score
 from torchtex.costs.examples import Example, draw_pixels
+from torchtex.features.descriptor import concatenate
 from torchtex.features.filtering import gaussian_blur
 from torchtex.features.pyramid import halve
 from torchtex.textons.mixture import GaussianMixture
@@ -87,8 +88,8 @@ class PatchMixtures(nn.Module):
 
     def _vectors(self, patches: Tensor) -> Tensor:
         """`(B, C, size, size, ...)` to `(B, D, ...)`."""
-        first = patches[:, 0].flatten(1, 2)
+        first = concatenate([patches[:, 0]], 1).flatten(1, 2)
         if patches.shape[1] == 1:
             return first
         inner = slice((self.size - self._inner) // 2, (self.size + self._inner) // 2)
-        return torch.cat([first, patches[:, 1:, inner, inner].flatten(1, 3)], 1)
+        return concatenate([first, patches[:, 1:, inner, inner].flatten(1, 3)], 1)

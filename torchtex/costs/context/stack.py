@@ -60,7 +60,7 @@ class Stack(nn.Module):
             guess = torch.cat([logarithms.exp(), logarithms.clamp(min=-SURPRISE)], 1)
         return [
             cues[0],
-            *(torch.cat(pair, 1) for pair in zip(cues[1:], pyramid(guess, LEVELS - 1), strict=True)),
+            *(concatenate(pair, 1) for pair in zip(cues[1:], pyramid(guess, LEVELS - 1), strict=True)),
         ]
 
     def fit_patches(self, examples: Sequence[Example], change: float, generator: torch.Generator) -> None:

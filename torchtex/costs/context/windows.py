@@ -34,8 +34,9 @@ def distrust(
 ) -> Tensor:
     """The noise for each of the `(N, D)` inputs, in units of its spread. Each level is cues, then guesses."""
     members = torch.nn.functional.one_hot(labels).float()
-    variances, means = torch.var_mean(vectors, 0, correction=0)
-    between = (members.T @ (vectors - means)).square().div(members.sum(0).clamp(min=1)[:, None]).sum(0)
+    centred = vectors - vectors.mean(0)
+    variances = centred.square().mean(0)  # several times as quick as `var`
+    between = (members.T @ centred).square().div(members.sum(0).clamp(min=1)[:, None]).sum(0)
     explained = between / len(vectors) / (variances + 1e-8)
     groups = [size for cues, depth in zip(cue_depths, depths, strict=True) for size in (cues, depth - cues)]
     noise = []
