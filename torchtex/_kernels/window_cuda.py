@@ -68,6 +68,7 @@ def _launch(
         COLUMNS=columns,
         STEP=step,
         num_warps=warps,
+        maxnreg=255 if bins > 256 or (warps == 1 and window > 64) else None,  # or the assembler spills
         num_stages=1,
     )
 
