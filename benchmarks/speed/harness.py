@@ -17,8 +17,7 @@ OURS = "torchtex"
 TURN = 0.12  # seconds that each contender is called for
 SLOW = 0.3  # a call that takes longer is timed once
 LONGEST = 5.0  # a peer that would take longer is skipped
-# On the CPU, so is one that was this many times slower than another peer, if it is slow or must compile.
-FAR_BEHIND, COMPILED_BEHIND = 3, 1.5
+BEHIND = 1.5  # so is a slow or compiled one that would take this many times as long as another just did
 
 
 def measure(
@@ -40,16 +39,13 @@ def measure(
     for case in cases:
         contest = operator.build(case, **case.changed)
         peers = _peers(contest, case)
-        skipped = _too_slow(operator, peers, known, case) - needed_peers(operator.name, case)
-        skipped |= {COMPILED} & set(peers) if quick else set()
-        entrants = {name: peer for name, peer in peers.items() if name not in skipped}
+        foreseen = _foresee(operator, known, case) | ({COMPILED: math.inf} if quick else {})
+        foreseen |= dict.fromkeys(needed_peers(operator.name, case), 0.0)
         start, foreign = time.perf_counter(), foreign_seconds()
-        row = _race(contest, entrants, case, 0 if quick else TURN, operator.once or quick)
+        row = _race(contest, peers, foreseen, case, 0 if quick else TURN, operator.once or quick)
         foreign, seconds = foreign_seconds() - foreign, time.perf_counter() - start
         if foreign > 0.05 + 0.1 * seconds:  # the system counts in hundredths of a second
             row["cores taken by others"] = foreign / seconds
-        if skipped:
-            row["skipped"] = sorted(skipped)
         if case == Case(BASE, 1, case.device) and not isinstance(contest.ours, Command):
             row["first call ms"] = 1e3 * first_call(contest.ours, case.device)
         shape = {"case": str(case), "size": list(case.size), "batch": case.batch}
@@ -61,25 +57,34 @@ def _peers(contest: Contest, case: Case) -> dict[str, Peer]:
     return {name: peer for name, peer in contest.peers.items() if peer.on_gpu or case.device == "cpu"}
 
 
-def _too_slow(operator: Operator, peers: Mapping[str, Peer], known: Sequence[Row], case: Case) -> set[str]:
-    """Foreseen from the largest smaller case that each peer ran. A small image's time is mostly overhead."""
+def _foresee(operator: Operator, known: Sequence[Row], case: Case) -> dict[str, float]:
+    """Each peer's seconds, in proportion to those of the largest smaller case that it ran."""
     textons = case.changed.get("textons", 0) / operator.defaults.get("textons", 1) or 1
-    foreseen = {
+    return {
         name: entry["ms"] / 1e3 / pixels(row) * case.pixels * textons
         for row in sorted(known, key=pixels)
         for name, entry in row["peers"].items()
-        if pixels(row) <= case.pixels and not row["changed"] and name in peers and peers[name].share == 1
-    }
-    best = min(foreseen.values(), default=0) if case.device == "cpu" and case.pixels > 256**2 else math.inf
-    return {
-        name
-        for name, seconds in foreseen.items()
-        if seconds > LONGEST
-        or seconds > (COMPILED_BEHIND * best if name == COMPILED else max(FAR_BEHIND * best, SLOW))
+        if pixels(row) <= case.pixels and not row["changed"] and "scaled from" not in entry
     }
 
 
-def _race(contest: Contest, peers: Mapping[str, Peer], case: Case, turn: float, once: bool) -> Row:
+def _patience(name: str, best: float | None, case: Case) -> float:
+    """The foreseen seconds up to which a peer runs, given the `best` of the peers before it in this case."""
+    if best is None:
+        return LONGEST
+    if case.device == "cuda" or case.pixels <= 256**2:  # foreseen from little but overhead
+        return max(best, LONGEST)
+    return max(best, min(LONGEST, BEHIND * best if name == COMPILED else max(BEHIND * best, SLOW)))
+
+
+def _race(
+    contest: Contest,
+    peers: Mapping[str, Peer],
+    foreseen: Mapping[str, float],
+    case: Case,
+    turn: float,
+    once: bool,
+) -> Row:
     if isinstance(contest.ours, Command):
         megabytes, seconds, _ = weighed(contest.ours, "cpu")
         return {**_summary([seconds]), "MB": megabytes, "peers": {}}
@@ -87,7 +92,13 @@ def _race(contest: Contest, peers: Mapping[str, Peer], case: Case, turn: float, 
         contest.ours()  # any case may compile a kernel
     result, seconds, megabytes = weighed(contest.ours, case.device)
     times, entries, row = {OURS: [seconds]}, {OURS: {"MB": megabytes}}, {}
-    for name, peer in peers.items():
+    for name, peer in sorted(peers.items(), key=lambda item: foreseen.get(item[0], 0)):
+        best = min(
+            (times[other][0] for other in peers if other in times and peers[other].share == 1), default=None
+        )
+        if foreseen.get(name, 0) > _patience(name, best, case):
+            row.setdefault("skipped", []).append(name)
+            continue
         if peer.prepares:
             peer.work()
         theirs, seconds, megabytes = weighed(peer.work, case.device)

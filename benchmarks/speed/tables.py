@@ -40,14 +40,13 @@ def peers() -> Table:
     for name, cases in cases_of("cpu").items():
         if ratios := speed_ups(from_256(cases.values())):
             base, small, worst = cases[BASE], cases.get("64x64"), min(ratios, key=ratios.__getitem__)
-            peer = fastest_peer(base) or f"({fastest_peer(cases[worst])})"
             rows.append(
                 [
                     _name(name) + " \\*" * bool(OPERATORS[name].wraps),
                     figure(base["ms"]),
                     figure(base["first call ms"]),
                     f"{base['MB']:,.0f}",
-                    peer,
+                    fastest_peer(base) or "",
                     _ratio(speed_up(base)),
                     _ratio(geometric_mean(ratios.values())),
                     f"{_ratio(ratios[worst])} at {_case(cases[worst])}",
@@ -107,7 +106,7 @@ def general_targets() -> Table:
         all_of = sorted((v for v in judged if v.target == target), key=lambda verdict: -verdict.gap)
         missed = [f"{_name(verdict.operator)} {_value(verdict)}" for verdict in all_of if verdict.gap > 1]
         met = f"{len(all_of) - len(missed)} of {len(all_of)}"
-        rows.append([f"{target.capitalize()}: {_goal(all_of[0])}", met, "; ".join(missed)])
+        rows.append([_goal(all_of[0]), met, "; ".join(missed)])
     return _table(["Target", "Met:", "Missed"], rows)
 
 
@@ -116,7 +115,7 @@ def own_targets(device: str) -> Table:
     rows = [
         [
             _name(v.operator),
-            f"{v.target.capitalize()}: {_goal(v)}",
+            _goal(v),
             (f"**{_value(v)}**" if v.gap > 1 else _value(v)) + ", scaled" * v.scaled,
             _case(cases[v.operator][v.cases[0]]),
         ]
@@ -205,13 +204,14 @@ def _ratio(ratio: float | None) -> str:
 
 
 def _goal(verdict: Verdict) -> str:
-    return f"at {'most' if verdict.at_most else 'least'} {verdict.goal:g}"
+    target = verdict.target[0].upper() + verdict.target[1:]
+    return f"{target}: at {'most' if verdict.at_most else 'least'} {verdict.goal:g}"
 
 
 def _value(verdict: Verdict) -> str:
-    """With another digit where rounding would hide a miss."""
+    """With more digits where rounding would hide a miss."""
     text = figure(verdict.value)
-    return f"{verdict.value:.3g}" if float(text.replace(",", "")) == verdict.goal else text
+    return f"{verdict.value:.2f}" if float(text.replace(",", "")) == verdict.goal else text
 
 
 TABLES: dict[str, Callable[[], Table]] = {

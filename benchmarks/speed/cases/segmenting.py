@@ -64,7 +64,7 @@ def segmenter(at: Case, classes: int = 5) -> Contest:
     return Contest(partial(model, batch))
 
 
-@operator("fit_samples", sizes=TO_2048[:4], vary={"classes": CLASSES})
+@operator("fit_samples", sizes=TO_2048[:4], vary={"classes": (2, 8)})
 def fit_samples(at: Case, classes: int = 5) -> Contest:
     samples = inputs.samples(at, classes)
     peers = {"forest": Peer(partial(fit_forest, samples))}
