@@ -10,9 +10,23 @@ from benchmarks.common import saved
 from benchmarks.speed import chart, tables
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = [DOCS / f"{name}.md" for name in ("comparisons", "speed", "unsupervised")]
+PAGES = [DOCS / f"{name}.md" for name in ("comparisons", "runs", "segmenting", "speed", "unsupervised")]
 MARKED = re.compile(r"(<!-- results: (\S+) -->\n)(?:\|.*\n)*")
-DIGITS = {"LCE": 3, "covering": 3, "seconds": 2}
+DIGITS = {
+    "LCE": 3,
+    "covering": 3,
+    "seconds": 2,
+    "peak GB": 2,
+    "% as untiled": 2,
+    "% as untiled on the seams": 2,
+}
+SUPERVISED = {
+    "album": "20 mosaics made from the album",
+    "mosaics": "24 mosaics of 2 to 16 textures",
+    "steel": "Steel, five folds",
+    "scribbles": "Steel, from scribbles",
+    "membranes": "Membranes",
+}
 GROUPS = ("whole", "homogeneous", "border")
 
 
@@ -21,15 +35,31 @@ def redrawn(page: Path) -> str:
 
 
 def table(name: str) -> str:
-    lines = tables.TABLES[name]() if name in tables.TABLES else _as_saved(name)
+    special = {**tables.TABLES, "supervised": _supervised}
+    lines = special[name]() if name in special else _as_saved(name)
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def _as_saved(name: str) -> list[list[str]]:
     rows = saved(name)["rows"]
     columns = [column for column in rows[0] if column != "every"]
-    lines = [["", *columns[1:]], ["---"] + ["---:"] * (len(columns) - 1)]
+    lines = [
+        [columns[0] if columns[0] != "name" else "", *columns[1:]],
+        ["---"] + ["---:"] * (len(columns) - 1),
+    ]
     return lines + [[_cell(row[column], column) for column in columns] for row in rows]
+
+
+def _supervised() -> list[list[str]]:
+    lines = [["Data", "Measure", "torchtex", "Forest", "Fit, s", "Forest's", "Predict, s", "Forest's"]]
+    lines.append(["---"] * 2 + ["---:"] * 6)
+    for work, title in SUPERVISED.items():
+        rows = saved(f"supervised-{work}")["rows"]
+        measures = [column for column in rows[0] if column.endswith("%")]
+        scores = [", ".join(f"{row[measure]:.1f}" for measure in measures) for row in rows]
+        times = [f"{row[column]:.3g}" for column in ("fit s", "predict s") for row in rows]
+        lines.append([title, ", ".join(measures), *scores, *times])
+    return lines
 
 
 def _cell(value: Any, column: str) -> str:

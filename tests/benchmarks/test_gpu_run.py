@@ -22,7 +22,7 @@ def test_stages_pass_fail_and_stop_in_time():
 
 
 def test_stages_name_every_test_file_and_real_cases(tmp_path, capsys):
-    tests, _, judged, rest = gpu.stages("cuda", tmp_path)
+    tests, _, judged, _, rest = gpu.stages("cuda", tmp_path)
     files = [word for line in tests.lines for word in line if word.endswith(".py")]
     assert __file__ in files
     assert len(files) == len(set(files))

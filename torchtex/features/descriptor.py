@@ -98,11 +98,11 @@ def in_strips(describe: Callable[[Tensor], Tensor], batch: Tensor, radius: int, 
     """
     count, channels, height, width = batch.shape
     most = _STRIP_PIXELS if batch.is_cpu else 16 * _STRIP_PIXELS
-    if not holds_values(batch) or is_differentiated(batch) or batch.numel() <= most:
+    if not holds_values(batch) or is_differentiated(batch) or batch.numel() <= 2 * most:
         return describe(batch)
     pixels = max(most // (channels * cost), 1)
-    rows = max(pixels // width, 6 * radius, 1)
-    columns = max(pixels // min(rows, height), 6 * radius, 1)
+    rows = max(pixels // width, 12 * radius, 1)
+    columns = max(pixels // min(rows, height), 12 * radius, 1)
     images = max(pixels // (height * width), 1)
     result = None
     for n, down, across in product(range(0, count, images), _spans(height, rows), _spans(width, columns)):
