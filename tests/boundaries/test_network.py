@@ -17,6 +17,7 @@ def test_convolutions_on_a_gpu_are_single_precision_without_tf32():
         def __torch_dispatch__(self, operator, types, arguments=(), options=None):
             if "convolution" in str(operator):
                 seen.add((operator, arguments[0].dtype, arguments[-1]))  # the last is `allow_tf32`
+                return torch.conv2d(*arguments[:5])  # PyTorch 2.11 cannot fake that operator
             return operator(*arguments, **options or {})
 
     with FakeTensorMode(), torch.device("cuda"):

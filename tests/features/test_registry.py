@@ -45,7 +45,9 @@ def test_tiles_with_the_radius_as_margin_give_the_whole(name, device):
 
 @pytest.mark.parametrize("name", ["sorted-ring-wedge", "cielab", "blobworld", "gradients", "lindeberg-scale"])
 def test_own_strips_give_the_whole(name, monkeypatch):
-    module, batch = make_descriptor(name), torch.rand(2, 1, 310, 301)
+    module = make_descriptor(name)
+    side = max(13 * module.radius, 301)  # a strip is at least 12 radii wide
+    batch = torch.rand(2, 1, side + 9, side)
     monkeypatch.setattr(descriptor, "_STRIP_PIXELS", 1 << 30)
     whole = module(batch)
     monkeypatch.setattr(descriptor, "_STRIP_PIXELS", 5000)

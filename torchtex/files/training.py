@@ -27,7 +27,9 @@ def read_samples(folder: Path, stack: bool = False) -> dict[str, dict[str, Tenso
     return classes
 
 
-def read_labelled(images: Path, masks: Path, stack: bool, subset: bool) -> tuple[dict[str, Tensor], Masks]:
+def read_labelled(
+    images: Path, masks: Path, stack: bool = False, subset: bool = False
+) -> tuple[dict[str, Tensor], Masks]:
     """The images by name, and their masks. Stacks pair page by page."""
     read: dict[str, Tensor] = {}
     stored = []
