@@ -3,7 +3,6 @@
 import json
 import platform
 import re
-import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -36,13 +35,6 @@ def take_turns(contenders: Mapping[str, Callable[[], Any]], seconds: float) -> d
             while time.perf_counter() < deadline:
                 times[name].append(timed(work)[1])
     return times
-
-
-def race(contenders: Mapping[str, Callable[[], Any]], seconds: float = 1.0) -> dict[str, float]:
-    """Each contender's median seconds. After a warm-up, they take turns."""
-    for work in contenders.values():
-        work()
-    return {name: statistics.median(times) for name, times in take_turns(contenders, seconds).items()}
 
 
 def record(name: str, rows: Sequence[Mapping[str, Any]], folder: Path = RESULTS) -> None:

@@ -6,26 +6,17 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import skimage.data
-import torch
-
 import torchtex
 from benchmarks.common import record, timed
+from benchmarks.runs import textures
 
 SIDE = 4096
-
-
-def textures() -> list[torch.Tensor]:
-    brick, grass, gravel = (
-        torch.from_numpy(getattr(skimage.data, name)())[None] / 255 for name in ("brick", "grass", "gravel")
-    )
-    return [brick, grass, gravel, brick.mT, grass.square()]
 
 
 def measure(name: str, path: Path) -> dict[str, Any]:
     load = torchtex.load
     imported = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    model, sources = load(path), torch.cat(textures())
+    model, sources = load(path), textures() / 255
     truth = torchtex.datasets.make_layout("irregular", 5, 512)
     image = sources.gather(0, truth[None]).repeat(1, 1, SIDE // 512, SIDE // 512)
     _, seconds = timed(lambda: model(image))
@@ -34,14 +25,15 @@ def measure(name: str, path: Path) -> dict[str, Any]:
 
 
 def fit(name: str, path: Path) -> None:
+    samples = list(textures()[:, None] / 255)
     if name == "default, from a mask":
-        image, truth, _ = torchtex.datasets.make_mosaic(textures())
+        image, truth, _ = torchtex.datasets.make_mosaic(samples)
         model = torchtex.fit([image], [truth])
         model.scorer.setting = model.scorer.setting._replace(
             stride=1, smoothing=0.3, patch_share=0
         )  # the most memory
     else:
-        model = torchtex.fit_samples(textures(), recipe=name)
+        model = torchtex.fit_samples(samples, recipe=name)
     model.save(path)
 
 

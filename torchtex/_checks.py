@@ -70,3 +70,12 @@ def check_same_device(**tensors: Tensor) -> None:
     if len({tensor.device for tensor in tensors.values()}) > 1:
         places = " and ".join(f"{name} on {tensor.device}" for name, tensor in tensors.items())
         raise ValueError(f"tensors must be on one device, got {places}")
+
+
+def checked_device(given: str | torch.device | None, name: str) -> torch.device:
+    """None chooses a GPU where there is one."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    available, chosen = ["cpu", "cuda", *gpus] if gpus else ["cpu"], str(given or ("cuda" if gpus else "cpu"))
+    if chosen not in available:
+        raise ValueError(f"{name} must be one of {', '.join(available)} on this machine, got {chosen}")
+    return torch.device(chosen)

@@ -13,8 +13,8 @@ import torchtex
 from tests.runs.files import labels_of, save, scene, table, visible
 from tests.scenes import disc
 from torchtex.cli import main
-from torchtex.files.folders import name_outputs
 from torchtex.runs import Boundaries, Cluster, Features, Segment, process_files
+from torchtex.runs.naming import name_outputs
 
 QUICK = "--recipe haddad-brodatz-L25"
 GEOTAGS = [
@@ -256,7 +256,7 @@ def test_a_module_that_no_worker_could_be_sent_stays_in_this_process(monkeypatch
 
 def test_names_that_are_one_file_on_macos_do_not_collide(monkeypatch):
     def stems(*names):
-        return [stem for _, stem in name_outputs(map(save, names), [Path("out")], lambda _: None).values()]
+        return [stem for _, stem in name_outputs(map(save, names), [Path("out")]).values()]
 
     assert stems("a.png", "A.jpg", "\u00e9.png", "e\u0301.bmp", "b.png") == [
         *("a.png", "A.jpg", "\u00e9.png", "e\u0301.bmp", "b")

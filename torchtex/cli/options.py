@@ -16,14 +16,9 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen_device(arguments: argparse.Namespace) -> "torch.device":
-    import torch
+    from torchtex._checks import checked_device
 
-    name = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    available = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
-    if name not in available:
-        raise ValueError(f"--device must be one of {', '.join(available)} on this machine, got {name}")
-    return torch.device(name)
+    return checked_device(arguments.device, "--device")
 
 
 def mask_value(text: str) -> int:

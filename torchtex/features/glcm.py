@@ -89,6 +89,8 @@ def _checked_mask(mask: Tensor, batch: Tensor) -> Tensor:
 class GLCM(Descriptor):
     """The five `glcm_features` of each channel. They have no gradient."""
 
+    skips_missing = True
+
     def __init__(
         self,
         window: int = 17,

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from torchtex._checks import check_choice, check_integer
 from torchtex.features.descriptor import to_grey
-from torchtex.features.glcm import GLCM
 from torchtex.features.missing import FILL_REACH, fill_missing
 from torchtex.features.registry import make_descriptor
 from torchtex.files.folders import is_tiff
@@ -79,8 +78,8 @@ class Features(Job):
         batch = to_grey(batch) if self.grey else batch
         missing = ~batch.isfinite().all(1)
         whole = batch.is_cpu and not missing.any()
-        # GLCM leaves missing pixels out by itself.
-        result = self.descriptor(batch if whole or isinstance(self.descriptor, GLCM) else fill_missing(batch))
+        as_it_is = whole or getattr(self.descriptor, "skips_missing", False)
+        result = self.descriptor(batch if as_it_is else fill_missing(batch))
         if result.shape[-2:] != batch.shape[2:] or result.ndim != (4 if self.bins is None else 3):
             wanted = "(B, D, H, W), or (B, H, W) and have `bins`"
             raise TypeError(f"descriptor must give {wanted}; {tuple(batch.shape)} gave {tuple(result.shape)}")
@@ -126,7 +125,7 @@ class Features(Job):
     @torch.no_grad()
     def _sample(self, path: Path, stack: bool, count: int, generator: torch.Generator) -> Tensor:
         with open_raster(path, stack) as raster:
-            if raster.header.layered and not self.takes(raster.header.bands):
+            if self.wants_pages(raster.header):
                 return self._sample(path, True, count, generator)
             layout, samples = self.layout(raster.header), []
             pages = _spread(range(len(layout.sizes)), PCA_TILES)

@@ -1,24 +1,20 @@
 """What a run does to each image."""
 
 import copy
-import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, FunctionType
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
-from torchtex._version import source_digest
 from torchtex.files.folders import is_tiff
 from torchtex.files.raster import Decoded, Header, Raster
 from torchtex.files.results import Layout
+from torchtex.runs.identity import identity_of
 from torchtex.runs.stamps import Stamp
 
 MOST_WHOLE_PIXELS, TILE_SIDE = 1 << 23, 1024
-_BOOKKEEPING = vars(nn.Module()).keys()
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -36,12 +32,15 @@ class Job(nn.Module):
 
     def identify(self, *identity: object) -> None:
         """`identity` is all that the results depend on, besides the images."""
-        text = _spelt([source_digest(), type(self).__name__, *identity])
-        self.key = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
+        self.key = identity_of(type(self).__name__, *identity)
 
     def takes(self, bands: int) -> bool:
-        """Whether images may have this many bands. If not, a file's unnamed layers are its pages."""
+        """Whether images may have this many bands."""
         return True
+
+    def wants_pages(self, header: Header) -> bool:
+        """Whether a file's unnamed layers can only be its pages."""
+        return header.layered and not self.takes(header.bands) and self.takes(1)
 
     def depth(self, header: Header) -> int:
         """The values in a pixel of the result."""
@@ -85,32 +84,3 @@ def tiled_past(header: Header, most_pixels: int, side: int) -> Layout:
 def own_copy(module: Module) -> Module:
     """On the CPU and ready to predict, whatever the caller does with theirs."""
     return copy.deepcopy(module).cpu().eval().requires_grad_(False)
-
-
-def _is_library(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] in ("torch", "torchtex", "abc", "typing")
-
-
-def _spelt(value: Any) -> str:
-    """Text that changes with any weight or setting, as a module's `repr` need not, and with a user's code."""
-    if isinstance(value, nn.Module):
-        own = [kind for kind in type(value).__mro__[:-1] if not _is_library(kind)]
-        code = [
-            item.__code__ for kind in own for item in vars(kind).values() if isinstance(item, FunctionType)
-        ]
-        settings = {
-            name: item
-            for name, item in vars(value).items()
-            if name not in _BOOKKEEPING and (own or not name.startswith("_"))
-        }
-        return _spelt([type(value), code, settings, value._parameters, value._buffers, value._modules])
-    if isinstance(value, FunctionType):  # a closure may hold anything, so it goes by its address too
-        return _spelt([value.__code__, value.__defaults__, value.__closure__ and repr(value)])
-    if isinstance(value, CodeType):
-        return _spelt([value.co_code, value.co_consts, value.co_names])
-    if isinstance(value, (Tensor, np.ndarray)):
-        values = torch.as_tensor(value).detach().cpu().flatten().contiguous().view(torch.uint8).numpy()
-        return f"{value.dtype}{tuple(value.shape)}{hashlib.sha256(values.data).hexdigest()}"
-    if isinstance(value, Mapping):
-        return _spelt(list(value.items()))
-    return f"[{', '.join(map(_spelt, value))}]" if isinstance(value, (list, tuple)) else repr(value)

@@ -41,7 +41,7 @@ class Plan:
 
     def _task(self, source: Source) -> Task:
         job, header, stack = self.job, source.header, self.survey.stack
-        if header.layered and not job.takes(header.bands) and job.takes(1):
+        if job.wants_pages(header):
             header, stack = header._replace(sizes=header.sizes * header.bands, bands=1, layered=False), True
         suffix = job.suffix(source.path, header)
         kind = "arrays" if suffix == ".npy" else job.noun

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from torchtex._checks import check_integer
+from torchtex._checks import check_integer, checked_device
 from torchtex.runs import ranks
 from torchtex.runs.areas import check_table, write_table
 from torchtex.runs.job import Job
@@ -96,15 +96,14 @@ def run(job: Job, survey: Survey, device: str | torch.device | None, workers: in
 
 
 def _device(given: str | torch.device | None) -> torch.device:
-    device = torch.device(given or ("cuda" if torch.cuda.is_available() else "cpu"))
-    if device.type != "cuda":
-        return device
-    if (device.index or 0) >= (count := torch.cuda.device_count()):
-        raise ValueError(f"device must be the CPU or one of this machine's {count} GPUs, got {device}")
-    if device.index is not None:
+    """A GPU with no number is this rank's own."""
+    device = checked_device(given, "device")
+    if device.type != "cuda" or device.index is not None:
         return device
     rank = ranks.local_rank()
-    return torch.device("cuda", torch.cuda.current_device() if rank is None else rank % count)
+    return torch.device(
+        "cuda", torch.cuda.current_device() if rank is None else rank % torch.cuda.device_count()
+    )
 
 
 def _pipeline(plan: Plan, device: torch.device, workers: int | None) -> Pipeline:

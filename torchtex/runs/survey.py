@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from torchtex.files.folders import name_outputs
 from torchtex.files.pixels import read_header
 from torchtex.files.raster import Header
 from torchtex.runs import ranks
+from torchtex.runs.naming import name_outputs
 from torchtex.runs.ordered import ordered_map
 from torchtex.runs.progress import progress_bar
-from torchtex.runs.stamps import Stamp, file_digest, read_stamp, set_aside, source_of, stamped_results
+from torchtex.runs.stamps import Stamp, file_digest, read_stamp, set_aside, stamped_results
 
 READERS, FILES_A_READ = 4, 64
 
@@ -46,7 +46,7 @@ class Survey:
         self.output, self.overlays, self.stack, self.on_error = output, overlays, stack, on_error
         self.progress = progress and not ranks.local_rank()
         folders = _checked_folders(output, overlays)
-        names = name_outputs(inputs, folders, source_of)
+        names = name_outputs(inputs, folders)
         self.inputs = list(names)
         self.earlier: dict[str, dict[Path, Stamp]] = {}
         for folder in folders:

@@ -1,0 +1,48 @@
+"""A digest that changes with anything that could change a job's results."""
+
+import hashlib
+from collections.abc import Mapping
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from torchtex._version import source_digest
+
+_BOOKKEEPING = vars(nn.Module()).keys()
+
+
+def identity_of(*values: object) -> str:
+    text = _spelt([source_digest(), *values])
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
+
+
+def _is_library(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] in ("torch", "torchtex", "abc", "typing")
+
+
+def _spelt(value: Any) -> str:
+    """Text that changes with any weight or setting, as a module's `repr` need not, and with a user's code."""
+    if isinstance(value, nn.Module):
+        own = [kind for kind in type(value).__mro__[:-1] if not _is_library(kind)]
+        code = [
+            item.__code__ for kind in own for item in vars(kind).values() if isinstance(item, FunctionType)
+        ]
+        settings = {
+            name: item
+            for name, item in vars(value).items()
+            if name not in _BOOKKEEPING and (own or not name.startswith("_"))
+        }
+        return _spelt([type(value), code, settings, value._parameters, value._buffers, value._modules])
+    if isinstance(value, FunctionType):  # a closure may hold anything, so it goes by its address too
+        return _spelt([value.__code__, value.__defaults__, value.__closure__ and repr(value)])
+    if isinstance(value, CodeType):
+        return _spelt([value.co_code, value.co_consts, value.co_names])
+    if isinstance(value, (Tensor, np.ndarray)):
+        values = torch.as_tensor(value).detach().cpu().flatten().contiguous().view(torch.uint8).numpy()
+        return f"{value.dtype}{tuple(value.shape)}{hashlib.sha256(values.data).hexdigest()}"
+    if isinstance(value, Mapping):
+        return _spelt(list(value.items()))
+    return f"[{', '.join(map(_spelt, value))}]" if isinstance(value, (list, tuple)) else repr(value)

@@ -1,0 +1,59 @@
+"""Which files are a run's inputs, and what their results are called."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from torchtex.files.folders import composed, find_files
+from torchtex.runs.stamps import source_of
+
+
+def name_outputs(inputs: Iterable[Path], folders: Sequence[Path]) -> dict[Path, tuple[str, str]]:
+    """Each input image's path within its folder, and the stem of its results in the output `folders`.
+
+    Inputs that share a stem, in any letter case, keep their suffix (`a.jpg.png`).
+    Results that lie in the same input folder as their images are no inputs.
+    """
+    names: dict[Path, Path] = {}
+    for given in inputs:
+        if not given.exists():
+            raise FileNotFoundError(f"{given} does not exist")
+        if not given.is_dir():
+            names[given] = Path(given.name)
+            continue
+        names |= {path: path.relative_to(given) for path in _inputs_in(given, folders)}
+    if not names:
+        raise ValueError("there is no image among the inputs, apart from the output folder's own")
+
+    suffixes = defaultdict(set)
+    for name in names.values():
+        suffixes[_folded(name.with_suffix(""))].add(name.suffix)
+    named: dict[Path, tuple[str, str]] = {}
+    owners: dict[str, Path] = {}
+    for path, name in names.items():
+        bare = name.with_suffix("")
+        stem = (name if len(suffixes[_folded(bare)]) > 1 else bare).as_posix()
+        if (owner := owners.setdefault(stem if sys.platform == "linux" else _folded(stem), path)) != path:
+            raise ValueError(f"{owner} and {path} would both be written to {folders[0] / stem}.*")
+        named[path] = name.as_posix(), stem
+    return named
+
+
+def _inputs_in(given: Path, folders: Sequence[Path]) -> list[Path]:
+    real, outputs = given.resolve(), [folder.resolve() for folder in folders]
+    nested = [given / folder.relative_to(real) for folder in outputs if real in folder.parents]
+
+    def is_result(path: Path) -> bool:
+        if (name := source_of(path)) is None:
+            return False
+        return real in outputs or (given / name != path and (given / name).exists())
+
+    return [
+        path for path in find_files(given) if not (any(map(path.is_relative_to, nested)) or is_result(path))
+    ]
+
+
+def _folded(name: Path | str) -> str:
+    """The same for all the names that are one file on macOS or Windows."""
+    return composed(name).casefold()
