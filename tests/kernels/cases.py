@@ -40,10 +40,10 @@ class Case:
 
     @property
     def has_triton(self):
-        return bool(find_spec(f"{self.reference.__module__}_cuda"))
+        return bool(find_spec(f"{self.reference.__module__}.cuda"))
 
     def kernel(self, backend):
-        return getattr(import_module(f"{self.reference.__module__}_{backend}"), self.name)
+        return getattr(import_module(f"{self.reference.__module__}.{backend}"), self.name)
 
     def arguments(self, device):
         torch.manual_seed(1)

@@ -5,7 +5,7 @@ from torchtex._kernels.glcm import glcm_reference
 
 
 def test_triton_programs_reuse_their_counts_when_memory_is_short(monkeypatch):
-    glcm_cuda = pytest.importorskip("torchtex._kernels.glcm_cuda")
+    glcm_cuda = pytest.importorskip("torchtex._kernels.glcm.cuda")
     monkeypatch.setattr(glcm_cuda, "_LEAST_MEMORY", 0)  # one program for both images
     grey = torch.randint(
         6, (2, 3, 5), dtype=torch.int32, device="cuda" if torch.cuda.is_available() else "cpu"

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from skimage.morphology import thin
 
-from torchtex._kernels import thinning_cpu
+from torchtex._kernels.loops import thinning
 from torchtex.metrics import BoundaryCounts, f_measure, label_boundaries, score_boundaries
 
 seeds = st.integers(0, 10**6)
@@ -31,7 +31,7 @@ def blobs(random, shape):
 @given(seeds, st.sampled_from([1, 5, 63, 64, 65, 128, 130]), st.floats(0, 0.7))
 def test_thinning_agrees_with_scikit_image(seed, width, level):
     mask = blobs(np.random.default_rng(seed), (seed % 30 + 1, width)) >= level
-    assert (thinning_cpu.unpack(thinning_cpu.thin(thinning_cpu.pack(mask)), width) == thin(mask)).all()
+    assert (thinning.unpack(thinning.thin(thinning.pack(mask)), width) == thin(mask)).all()
 
 
 def solve(detected, truths, radius):

@@ -1,5 +1,5 @@
 """The hot primitives. Only this package knows of back ends.
 
-A primitive `x` is up to three files: `x.py` holds the tensor reference, which is its definition, and
-registers the operator; `x_cpu.py` (Numba) and `x_cuda.py` (Triton) make it fast and load on first use.
+A primitive is a folder: `__init__.py` holds the tensor reference, which is its definition, and registers the
+operator; `cpu.py` (Numba) and `cuda.py` (Triton) make it fast and load on first use.
 """

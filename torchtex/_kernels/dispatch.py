@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from inspect import getfile
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import torch
@@ -20,14 +22,14 @@ _library = torch.library.Library("torchtex", "FRAGMENT")
 def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor]) -> Function:
     """Register `torch.ops.torchtex.<name>` with the signature of `reference`. It has no gradient.
 
-    The kernels are the functions called `name` in the `_cpu` and `_cuda` modules beside the reference's.
+    The kernels are the functions called `name` in `cpu.py` and `cuda.py`, in the reference's folder.
     They take the operator's arguments, then fill a last one, made by `empty_result(*arguments)`.
     A kernel that returns `NotImplemented` hands the call to the reference.
     """
 
     @cache
     def load(backend: str) -> Callable[..., Any]:
-        return getattr(import_module(f"{reference.__module__}_{backend}"), name)
+        return getattr(import_module(f"{reference.__module__}.{backend}"), name)
 
     def run_reference(*arguments: Any) -> Tensor:
         with torch.autocast(arguments[0].device.type, enabled=False):
@@ -51,9 +53,10 @@ def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor
 
     _library.define(name + torch.library.infer_schema(reference, mutates_args=()))
     _library.impl(name, run_reference, "CompositeExplicitAutograd")
-    if find_spec(f"{reference.__module__}_cpu"):
+    folder = Path(getfile(reference)).parent
+    if (folder / "cpu.py").exists():
         _library.impl(name, lambda *arguments: run_kernel("cpu", *arguments), "CPU")
-    if find_spec(f"{reference.__module__}_cuda") and find_spec("triton"):
+    if (folder / "cuda.py").exists() and find_spec("triton"):
         _library.impl(name, run_cuda, "CUDA")
     torch.library.register_fake(f"torchtex::{name}", empty_result, lib=_library)
     return cast(Function, getattr(torch.ops.torchtex, name).default)

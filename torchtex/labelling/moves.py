@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._kernels import expansion_cpu as kernels
+from .._kernels.loops import expansion as kernels
 from .mincut import minimum_cut
 from .potts import STEPS, Potts
 

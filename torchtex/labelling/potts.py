@@ -66,7 +66,8 @@ class Potts:
 
     def halved(self) -> Self:
         """The model whose pixels are this one's 2 x 2 blocks, in units of the strongest weight."""
-        from .._kernels import cpu, expansion_cpu
+        from .._kernels import cpu
+        from .._kernels.loops.expansion import pool_costs
 
         classes, height, width = self.costs.shape
         real, limits = self.costs.dtype.type, np.finfo(self.costs.dtype)
@@ -76,7 +77,7 @@ class Potts:
         cap = real(self.connectivity + 1)
         costs = np.empty((classes, (height + 1) // 2, (width + 1) // 2), real)
         arguments = self.costs, self.lowest, scale, cap, costs
-        cpu.run_parallel(expansion_cpu.pool_costs, costs.shape[1], *arguments, item_cost=2 * classes * width)
+        cpu.run_parallel(pool_costs, costs.shape[1], *arguments, item_cost=2 * classes * width)
         if not isinstance(self.weight, np.ndarray):
             return type(self)(costs, 2.0, self.connectivity)
         weights = np.empty((len(self.weight), *costs.shape[1:]), real)

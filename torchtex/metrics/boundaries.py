@@ -83,7 +83,7 @@ def score_boundaries(
     "hard" counts those that coincide, and "soft" gives each a Gaussian weight of its distance to the nearest
     on the other side, with σ half the tolerance. Pixels in the boolean `(H, W)` `ignored` are left out.
     """
-    from torchtex._kernels import thinning_cpu
+    from torchtex._kernels.loops import thinning
 
     check_choice(method, "method", METHODS)
     if not 0 < tolerance <= MAX_TOLERANCE:
@@ -95,7 +95,7 @@ def score_boundaries(
         raise ValueError(
             f"result and truth must not be empty, got {tuple(result.shape)} and {len(truths)} maps"
         )
-    maps = np.stack([thinning_cpu.thin(bits) if thin else bits for bits in map(thinning_cpu.pack, masks)])
+    maps = np.stack([thinning.thin(bits) if thin else bits for bits in map(thinning.pack, masks)])
     kept = ~(np.uint64(0) if ignored is None else _packed(ignored, "ignored", size))
     radius = 0 if method == "hard" else tolerance * math.hypot(*size)
     maps, lines = maps & kept, np.stack(truths) & kept
@@ -121,7 +121,7 @@ def _masks(result: Tensor, thresholds: int) -> tuple[np.ndarray, Iterable[np.nda
 
 
 def _packed(mask: Tensor, name: str, size: torch.Size) -> np.ndarray:
-    from torchtex._kernels.thinning_cpu import pack
+    from torchtex._kernels.loops.thinning import pack
 
     check_tensor(mask, name, "H, W")
     if mask.dtype != torch.bool:
@@ -134,7 +134,7 @@ def _packed(mask: Tensor, name: str, size: torch.Size) -> np.ndarray:
 
 
 def _pair(maps: np.ndarray, truths: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
-    from torchtex._kernels.matching_cpu import match
+    from torchtex._kernels.loops.matching import match
 
     # From the highest threshold down, pixels mostly arrive, and an arrival far from any truth is free.
     pairs, paired = match(maps[::-1].copy(), truths, radius)
@@ -142,8 +142,8 @@ def _pair(maps: np.ndarray, truths: np.ndarray, radius: float) -> tuple[np.ndarr
 
 
 def _weigh(maps: np.ndarray, truths: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
-    from torchtex._kernels.matching_cpu import closeness
-    from torchtex._kernels.thinning_cpu import unpack
+    from torchtex._kernels.loops.matching import closeness
+    from torchtex._kernels.loops.thinning import unpack
 
     annotators = unpack(truths).sum(0)
     union, votes = np.bitwise_or.reduce(truths), annotators[annotators > 0]

@@ -25,7 +25,7 @@ class Confusion(Counts):
     pixels: np.ndarray
 
     def __add__(self, other: Self) -> Self:
-        from torchtex._kernels.pairs_cpu import renumber
+        from torchtex._kernels.loops.pairs import renumber
 
         if type(other) is not type(self):
             return NotImplemented
@@ -80,8 +80,8 @@ class Confusion(Counts):
         return int(self.pixels[self._matched_cells()].sum())
 
     def _matched_cells(self) -> np.ndarray:
-        from torchtex._kernels.assignment_cpu import heaviest_matching
-        from torchtex._kernels.pairs_cpu import renumber
+        from torchtex._kernels.loops.assignment import heaviest_matching
+        from torchtex._kernels.loops.pairs import renumber
 
         weights = self.pixels * (self.result != UNLABELLED)
         return heaviest_matching(renumber(self.truth), renumber(self.result), weights)
@@ -114,7 +114,7 @@ def cross(
     result: np.ndarray, truth: np.ndarray, ignore: int | None = None, ordered: bool = False
 ) -> Confusion:
     """If `ordered`, the cells come in the order that they first appear."""
-    from torchtex._kernels.pairs_cpu import count_pairs, count_small_pairs
+    from torchtex._kernels.loops.pairs import count_pairs, count_small_pairs
 
     pair = truth.ravel(), result.ravel()
     table = None if ordered else count_small_pairs(*pair)

@@ -12,7 +12,7 @@ from torchtex.metrics.counts import threshold_values
 
 def label_boundaries(labels: Tensor) -> Tensor:
     """Thin boolean boundaries of `(H, W)` labels. They run along the upper or left side of each border."""
-    from torchtex._kernels.thinning_cpu import pack, thin, unpack
+    from torchtex._kernels.loops.thinning import pack, thin, unpack
 
     check_labels(labels, "labels", "H, W")
     values = labels.numpy(force=True)

@@ -44,7 +44,7 @@ def score_labels(
     A pixel is homogeneous if its `window` lies in the image and in one class, and on a border if no class
     has more than 90% of the window's labelled pixels.
     """
-    from torchtex._kernels.majority_cpu import majority
+    from torchtex._kernels.loops.majority import majority
 
     check_integer(window, "window", 1, MAX_WINDOW)
     found, true = label_arrays(result, truth, ignore)

@@ -15,8 +15,8 @@ class Overlaps:
     """
 
     def __init__(self, confusion: Confusion) -> None:
-        from torchtex._kernels.overlaps_cpu import errors_and_best_ious
-        from torchtex._kernels.pairs_cpu import renumber
+        from torchtex._kernels.loops.overlaps import errors_and_best_ious
+        from torchtex._kernels.loops.pairs import renumber
 
         self.truth, self.result = renumber(confusion.truth), renumber(confusion.result)
         self.shared = confusion.pixels.astype(np.float64)
@@ -44,7 +44,7 @@ class Overlaps:
 
     def hoover(self, overlaps: np.ndarray) -> np.ndarray:
         """`(len(overlaps), 5)` correct, over-segmented, under-segmented, missed and noise instances."""
-        from torchtex._kernels.hoover_cpu import hoover_counts
+        from torchtex._kernels.loops.hoover import hoover_counts
 
         return hoover_counts(*self.cells, overlaps)
 

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from torchtex._kernels.window_cuda import window_mean
+from torchtex._kernels.window.cuda import window_mean
 
 _COLUMNS = 128
 _ONE_PASS_TAPS = 49  # up to here a second trip through memory costs more than separating saves

@@ -14,7 +14,7 @@ import numba
 import numpy as np
 import torch
 
-from torchtex._kernels.team import launch
+from torchtex._kernels.cpu.team import launch
 
 # NaN and infinity keep their meaning; sums may be reordered, so that they vectorise.
 _FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
@@ -29,7 +29,7 @@ _PROCESS = os.getpid()
 _launchers: dict[Any, tuple[Any, int]] = {}
 
 # Numba's cache watches only a kernel's own file, but kernels compile in helpers and constants from others.
-_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parents[1].rglob("*.py")))))
 
 
 def jit(function: Callable[..., Any], *, fastmath: bool = True, inline: bool = False) -> Any:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.cpu import inline_jit, jit, run_parallel
-from torchtex._kernels.products_cpu import LANES, store_four
-from torchtex._kernels.simd import load, splat, store, where_less
+from torchtex._kernels.cpu.products import LANES, store_four
+from torchtex._kernels.cpu.simd import load, splat, store, where_less
 
 WIDE = 64  # eight AVX2 registers, enough to hide the latency of a multiply-add
 _ROWS, _COLUMNS = 64, 512

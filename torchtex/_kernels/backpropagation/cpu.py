@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.cpu import inline_jit, jit, run_parallel
-from torchtex._kernels.products_cpu import LANES, store_four
-from torchtex._kernels.simd import load, splat
+from torchtex._kernels.cpu.products import LANES, store_four
+from torchtex._kernels.cpu.simd import load, splat
 
 PART = 128  # examples; fixed, so that the rounding does not depend on the threads
 

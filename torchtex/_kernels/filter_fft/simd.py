@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from torchtex._kernels.simd import Vector, _address
+from torchtex._kernels.cpu.simd import Vector, _address
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:

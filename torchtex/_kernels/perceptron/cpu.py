@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.cpu import inline_jit, jit, run_parallel
-from torchtex._kernels.products_cpu import LANES, fetch, four_products, larger, store_four
-from torchtex._kernels.simd import interleave, load, splat
+from torchtex._kernels.cpu.products import LANES, fetch, four_products, larger, store_four
+from torchtex._kernels.cpu.simd import interleave, load, splat
 
 HALF = LANES // 2
 

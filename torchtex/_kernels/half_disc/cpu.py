@@ -11,9 +11,9 @@ import numpy as np
 from torch import Tensor
 
 from torchtex._kernels.cpu import inline_jit, jit, run_parallel
+from torchtex._kernels.cpu.simd import load, splat, store
 from torchtex._kernels.filter import reflect
 from torchtex._kernels.half_disc import disc_masks
-from torchtex._kernels.simd import load, splat, store
 
 LANES = COLUMNS = 8
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from torchtex._kernels.cpu import jit
-from torchtex._kernels.pairs_cpu import renumber
+from torchtex._kernels.loops.pairs import renumber
 
 
 def majority(labels: np.ndarray, counted: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:

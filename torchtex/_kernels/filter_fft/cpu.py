@@ -12,11 +12,11 @@ import numpy as np
 from torch import Tensor
 
 from torchtex._kernels.cpu import jit, run_parallel
-from torchtex._kernels.filter_cpu import aligned, copy_padded, locate
+from torchtex._kernels.cpu.products import larger
+from torchtex._kernels.cpu.simd import load, splat, store
+from torchtex._kernels.filter.cpu import aligned, copy_padded, locate
 from torchtex._kernels.filter_fft import reach_of_missing, tile_size
-from torchtex._kernels.filter_fft_simd import square_root, times_i, transpose, twice
-from torchtex._kernels.products_cpu import larger
-from torchtex._kernels.simd import load, splat, store
+from torchtex._kernels.filter_fft.simd import square_root, times_i, transpose, twice
 
 _STRIP = 8
 _VECTOR = 2 * _STRIP

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from torchtex._kernels.cpu import inline_jit
-from torchtex._kernels.simd import load, splat, store, where_less
+from torchtex._kernels.cpu.simd import load, splat, store, where_less
 
 LANES = 16
 BLOCK = 256  # pixels in an item of work

@@ -13,7 +13,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from torchtex._kernels.cpu import jit
-from torchtex._kernels.thinning_cpu import pack, unpack
+from torchtex._kernels.loops.thinning import pack, unpack
 
 STEPS_PER_PIXEL = 100  # distances are whole numbers of these, so that ties are exact
 _PAIR = 1 << 60  # the worth of any pair, above all sums of distances

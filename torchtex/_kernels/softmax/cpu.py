@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.cpu import inline_jit, run_parallel, strict_jit
-from torchtex._kernels.products_cpu import BLOCK, LANES, fetch, four_products, larger, store_four
-from torchtex._kernels.simd import load, power_of_two, splat, store, where_less
+from torchtex._kernels.cpu.products import BLOCK, LANES, fetch, four_products, larger, store_four
+from torchtex._kernels.cpu.simd import load, power_of_two, splat, store, where_less
 
 _PITCH = BLOCK + LANES  # not a power of two, or the rows would share their cache sets
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.cpu import jit, run_parallel
-from torchtex._kernels.products_cpu import BLOCK, LANES, four_products
-from torchtex._kernels.simd import splat, store, where_less
+from torchtex._kernels.cpu.products import BLOCK, LANES, four_products
+from torchtex._kernels.cpu.simd import splat, store, where_less
 
 
 def nearest_centre(features: Tensor, centres: Tensor, codes: Tensor) -> Any:

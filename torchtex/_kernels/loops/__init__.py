@@ -1,0 +1,1 @@
+"""Numba loops for work that only the CPU does: graphs, matchings and counts."""
