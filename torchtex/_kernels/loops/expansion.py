@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from .cpu import strict_jit
+from torchtex._kernels.cpu import strict_jit
 
 _SCAN = 32  # pixels tested at once for a seed
 _index: Any = np.uintp  # unsigned indices spare Numba's test for negative ones
