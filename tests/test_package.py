@@ -24,6 +24,7 @@ from tests.sources import ROOT, imports
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 SOURCES = "torchtex", "benchmarks", "docs", "notebooks", "tests"
+DEVELOPERS_EXTRAS = "benchmarks", "notebooks", "test", "dev"  # the package itself imports none of these
 
 
 def run(*command, **options):
@@ -90,15 +91,25 @@ def as_user(home, folder):
     return {"cwd": folder, "env": {**kept, "HOME": str(home), "OMP_NUM_THREADS": "1"}}
 
 
-def test_dependencies_are_what_the_package_imports():
-    libraries = {name.split(".")[0] for _, name in imports()} - {
-        *sys.stdlib_module_names,
-        "torchtex",
-        "triton",
-    }
+def names(requirements):
+    return {canonicalize_name(Requirement(line).name) for line in requirements} - {"torchtex"}
+
+
+def test_dependencies_and_extras_are_what_the_package_imports():
+    libraries = {name.split(".")[0] for _, name in imports()}
+    libraries -= {*sys.stdlib_module_names, "torchtex", "triton"}
     providers = metadata.packages_distributions()
-    used = {canonicalize_name(providers[library][0]) for library in libraries}
-    assert used == {canonicalize_name(Requirement(line).name) for line in PROJECT["dependencies"]}
+    # A library that is not installed, as an extra's may not be, goes by its own name.
+    used = {canonicalize_name(providers.get(library, [library])[0]) for library in libraries}
+    required = names(PROJECT["dependencies"])
+    extras = {
+        extra: names(requirements)
+        for extra, requirements in PROJECT["optional-dependencies"].items()
+        if extra not in DEVELOPERS_EXTRAS
+    }
+    assert used.difference(*extras.values()) == required
+    # An extra may also bring what its library needs to run, such as a window system.
+    assert [extra for extra, brought in extras.items() if not brought & used] == []
 
 
 def test_wheel_holds_the_whole_package_and_nothing_else(built):
@@ -143,3 +154,8 @@ torchtex.plot_responses(codes).savefig("codes.png")
 print(codes.unique().item(), "numba" in sys.modules)
 """
     assert run(programs / "python", "-c", script, **as_user(os.devnull, tmp_path)).split() == ["8", "True"]
+
+
+def test_every_public_name_loads_without_the_extras(programs, tmp_path):
+    script = "from torchtex import *; import torchtex.cli"
+    run(programs / "python", "-c", script, **as_user(os.devnull, tmp_path))
