@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchtex._intensities import FILLER
 from torchtex.files.labels import packed
 from torchtex.files.pixels import decode, decode_pages
-from torchtex.files.raster import FILLER, Decoded
+from torchtex.files.raster import Decoded
 
 GREY = 0x010101  # times a grey level gives that grey as a colour
 

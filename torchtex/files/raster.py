@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-FILLER = 1e30  # beyond this, a float is a mark for no data
+from torchtex._intensities import intensities
+
 MOST_VALUES = 1 << 32  # that are read at once
 
 Window = tuple[slice, slice]
@@ -43,15 +44,7 @@ class Decoded(NamedTuple):
         if self.palette is not None:
             grey = (self.palette == self.palette[:, :1]).all()
             pixels = self.palette[:, : 1 if grey else 3][pixels[..., 0].astype(np.intp)]
-        if pixels.dtype.kind == "f":
-            pixels = np.where(np.abs(pixels) < np.float64(FILLER), pixels, np.nan)
-        image = np.array(pixels.transpose(2, 0, 1), np.float32, order="C")
-        if np.issubdtype(pixels.dtype, np.integer):
-            limits = np.iinfo(pixels.dtype)
-            # Shifted to the middle of a 32-bit range, small numbers would all round to the same float32.
-            low = limits.min if limits.bits <= 16 else 0
-            image -= low
-            image /= np.float32(limits.max - low)
+        image = intensities(pixels.transpose(2, 0, 1))
         if self.white_is_zero:
             image = 1 - image
         if self.missing is not None:
