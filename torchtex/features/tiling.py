@@ -37,6 +37,7 @@ def in_tiles(
         if result is None:
             shape = count, *piece.shape[1:-2], ceil_div(height, stride), ceil_div(width, stride)
             result = on_huge_pages(piece.new_empty(shape))
-        result[core[0], ..., *cells(core)] = piece[..., *cells(inner)]
+        (rows, columns), (down, across) = cells(core), cells(inner)
+        result[core[0], ..., rows, columns] = piece[..., down, across]
     assert result is not None
     return result

@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from torchtex._kernels.borrow import SHIFTS
-from torchtex._kernels.filter.cuda import locate
+from torchtex._kernels.cuda import locate
 
 _ROWS, _COLUMNS = 4, 128
 _FLAT_SHIFTS = tuple(part for shift in SHIFTS for part in shift)

@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from torchtex._kernels.cuda import locate, mirror
 from torchtex._kernels.window.cuda import window_mean
 
 _COLUMNS = 128
@@ -53,25 +54,6 @@ def filter_energy(images: Tensor, columns: Tensor, rows: Tensor, window: int, re
     if filter_separable(images, columns, rows, result) is NotImplemented:
         return NotImplemented
     return window_mean(result.abs_(), window, False, result)  # its first pass makes a copy
-
-
-@triton.jit
-def mirror(index: tl.tensor, length: tl.tensor, REPEATS: tl.constexpr) -> tl.tensor:
-    """Reflect an index into range; more than once only if `REPEATS`."""
-    index = tl.abs(index)
-    if REPEATS:
-        index %= tl.maximum(2 * length - 2, 1)
-    return tl.minimum(index, 2 * length - 2 - index)
-
-
-@triton.jit
-def locate(height: tl.tensor, width: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tensor:
-    """This program's image, its pixels' rows and columns, held to the image, and which pixels are in it."""
-    down, across, tile = tl.cdiv(height, ROWS), tl.cdiv(width, COLUMNS), tl.program_id(0)
-    pixel = tl.arange(0, ROWS * COLUMNS)
-    y, x = tile // across % down * ROWS + pixel // COLUMNS, tile % across * COLUMNS + pixel % COLUMNS
-    image = (tile // (across * down)).to(tl.int64)
-    return image, tl.minimum(y, height - 1), tl.minimum(x, width - 1), (y < height) & (x < width)
 
 
 @triton.jit

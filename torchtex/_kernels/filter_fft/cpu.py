@@ -14,7 +14,7 @@ from torch import Tensor
 from torchtex._kernels.cpu import jit, run_parallel
 from torchtex._kernels.cpu.products import larger
 from torchtex._kernels.cpu.simd import load, splat, store
-from torchtex._kernels.filter.cpu import aligned, copy_padded, locate
+from torchtex._kernels.cpu.tiles import aligned, copy_padded, locate
 from torchtex._kernels.filter_fft import reach_of_missing, tile_size
 from torchtex._kernels.filter_fft.simd import square_root, times_i, transpose, twice
 

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from torchtex._kernels.nearest.cuda import locate_block
+from torchtex._kernels.cuda import locate_block
 
 MOST_FEATURES = 128  # more would not fit in shared memory
 

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from torchtex._kernels.filter.cuda import locate, mirror
+from torchtex._kernels.cuda import locate, mirror
 from torchtex._kernels.lbp import TABLE_POINTS, WORD_POINTS, circle, code_table, tie_tolerance
 
 _ROWS, _COLUMNS = 4, 128

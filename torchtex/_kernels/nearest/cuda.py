@@ -7,6 +7,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from torchtex._kernels.cuda import locate_block
+
 
 def nearest_centre(features: Tensor, centres: Tensor, codes: Tensor) -> Any:
     if features.dtype != torch.float32:
@@ -25,15 +27,6 @@ def nearest_centre(features: Tensor, centres: Tensor, codes: Tensor) -> Any:
         FEATURES=16,
         num_warps=8 if count > 64 and depth > 16 else 4,  # two loops' addresses would spill from four
     )
-
-
-@triton.jit
-def locate_block(pixels: tl.tensor, PIXELS: tl.constexpr) -> tl.tuple:
-    """This program's image, and its run of pixels there."""
-    blocks = tl.cdiv(pixels, PIXELS)
-    image = (tl.program_id(0) // blocks).to(tl.int64)
-    pixel = tl.program_id(0) % blocks * PIXELS + tl.arange(0, PIXELS)
-    return image, pixel
 
 
 @triton.jit

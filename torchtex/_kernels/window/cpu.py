@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchtex._kernels.cpu import inline_jit, jit, run_parallel
 from torchtex._kernels.cpu.simd import load, splat, store, totals
-from torchtex._kernels.filter.cpu import WIDE, aligned, mean_across, share_of
+from torchtex._kernels.cpu.tiles import WIDE, aligned, mean_across, share_of
 
 LANES, PAIR = 8, 16
 RUN = 32  # pixels whose histograms exist at once

@@ -11,6 +11,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from torchtex._kernels.cuda import locate_tile
+
 MOST_BINS = 1024  # more would not fit in the registers
 MOST_ROWS = 2048  # of a window: float16 counts no further
 TILE_ROWS = 32
@@ -81,13 +83,6 @@ def _inside(position: tl.tensor, length: tl.tensor, WINDOW: tl.constexpr) -> tl.
 
 
 @triton.jit
-def _locate(height: tl.tensor, width: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tuple:
-    """This program's image, and its tile's top row and left column."""
-    across, down, tile = tl.cdiv(width, COLUMNS), tl.cdiv(height, ROWS), tl.program_id(0)
-    return (tile // (across * down)).to(tl.int64), tile // across % down * ROWS, tile % across * COLUMNS
-
-
-@triton.jit
 def _load_rows(
     columns: tl.tensor,
     y: tl.tensor,
@@ -116,7 +111,7 @@ def _mean_down(
 
     A window is the end of the tile's first `ROWS` rows, a middle that all share, and the start of the rest.
     """
-    plane, top, left = _locate(height, width, ROWS, COLUMNS)
+    plane, top, left = locate_tile(height, width, ROWS, COLUMNS)
     x, step = left + tl.arange(0, COLUMNS)[None, :], tl.arange(0, ROWS)[:, None]
     columns = values + plane * height * width + tl.minimum(x, width - 1)
     first = top - ((WINDOW - 1) // 2 if TRANSPOSED else WINDOW // 2)
@@ -185,7 +180,7 @@ def _slide(
     COLUMNS: tl.constexpr,
     STEP: tl.constexpr,
 ) -> None:
-    image, top, left = _locate(height, width, ROWS, COLUMNS)
+    image, top, left = locate_tile(height, width, ROWS, COLUMNS)
     x, d = left + tl.arange(0, COLUMNS), tl.arange(0, BINS)
     codes += image * height * width
     # The window above the tile is summed down its columns first, so that it takes one product, not one a row.
