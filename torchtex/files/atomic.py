@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,23 +14,37 @@ MARK = "written by torchtex"  # in the metadata of each output, near one of its 
 _MARKED_WITHIN = 1 << 16
 _SEAL = b", crc32 "
 
+Signature = tuple[int, int, int]
+
+
+class ForeignFileError(FileExistsError):
+    """Writing would lose a file that cannot be made again."""
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole. On any failure the old one stays as it was."""
+    """A file that takes the place of `path` once it is whole. On any failure the old one stays as it was.
+
+    A marked file does not replace one that somebody saved while it was being written.
+    """
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f"{_prefix(target)}{secrets.token_hex(8)}.partial")
+    before, partial = signature(target), None
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("x+b") as file:
+        partial, file = _new_partial(target)
+        with file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(target)
+            if signature(target) != before and is_ours(partial) and is_theirs(target):
+                raise foreign(Path(path))
+            if sys.platform == "win32":  # which moves no open file. Elsewhere, closing would end the lock
+                file.close()
+            partial.replace(target)
     except BaseException as error:
-        with suppress(OSError):
-            partial.unlink()
-        if isinstance(error, OSError):
+        if partial:
+            with suppress(OSError):
+                partial.unlink()
+        if isinstance(error, OSError) and not isinstance(error, ForeignFileError):
             # NumPy reports a short write with no number.
             raise OSError(
                 error.errno, error.strerror or f"cannot write ({error})", os.fspath(path)
@@ -43,31 +58,75 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
 
 
 def remove_partial_files(paths: Iterable[Path]) -> None:
-    """Clear what killed writers of these paths left. Other files' writers may be at work beside them."""
-    prefixes: dict[Path, set[str]] = {}
-    for path in paths:
-        prefixes.setdefault(path.parent, set()).add(_prefix(path))
-    for folder, ours in prefixes.items():
-        for partial in folder.glob(".*-*.partial"):
+    """Clear what killed writers of these paths left. A writer that is still at work holds a lock."""
+    names: dict[str, list[str]] = {}
+    for folder, name in map(os.path.split, paths):
+        names.setdefault(folder, []).append(name)
+    for folder in names:
+        partials = list(Path(folder).glob(".*-*.partial"))
+        ours = set(map(_prefix, names[folder])) if partials else ()
+        for partial in partials:
             if partial.name[: partial.name.index("-") + 1] in ours:
-                partial.unlink(missing_ok=True)
+                with suppress(OSError), partial.open("r+b") as file:
+                    if sys.platform == "win32":  # which removes no file that its writer has open
+                        file.close()
+                    if _lock(file):
+                        partial.unlink()
 
 
-def _prefix(path: Path) -> str:
-    return f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}-"
+def _new_partial(target: Path) -> tuple[Path, BinaryIO]:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        partial = target.with_name(f"{_prefix(target.name)}{secrets.token_hex(8)}.partial")
+        file = partial.open("x+b")
+        if _lock(file) and partial.exists():  # another run may clear it before it is locked
+            return partial, file
+        file.close()
+
+
+def _prefix(name: str) -> str:
+    return f".{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}-"
+
+
+def _lock(file: BinaryIO) -> bool:
+    """False if another holds the file's lock, which lasts until it closes the file or dies."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # any other cause is a file system without locks
+            return not isinstance(error, BlockingIOError)
+    return True
+
+
+def signature(path: str | os.PathLike[str]) -> Signature | None:
+    """What changes when a file is saved. None if there is no file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def check_replaceable(path: Path) -> None:
     """Refuse to lose a file that torchtex did not write, such as a mask that somebody drew."""
-    if not path.is_file() or not (size := path.stat().st_size):
-        return
+    if is_theirs(path):
+        raise foreign(path)
+
+
+def is_theirs(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0 and not is_ours(path)
+
+
+def is_ours(path: Path) -> bool:
+    """Whether a file is marked, and unedited as far as a seal can tell."""
     with path.open("rb") as file:
-        ends = file.read(_MARKED_WITHIN)
+        ends, size = file.read(_MARKED_WITHIN), file.seek(0, 2)
         file.seek(max(size - _MARKED_WITHIN, 0))
         ends += file.read()
         edited = MARK.encode() + _SEAL in ends and _checksum(file, size - 8) != file.read()
-    if edited or MARK.encode() not in ends:
-        raise foreign(path)
+    return MARK.encode() in ends and not edited
 
 
 def seal(file: BinaryIO) -> None:
@@ -84,7 +143,7 @@ def _checksum(file: BinaryIO, length: int) -> bytes:
     return b"%08x" % checksum
 
 
-def foreign(path: Path) -> FileExistsError:
-    return FileExistsError(
+def foreign(path: Path) -> ForeignFileError:
+    return ForeignFileError(
         f"{path} exists and torchtex did not write it, or it was edited; move it, or choose another output"
     )
