@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import torch
 
 import torchtex
 from tests.runs.files import save, scene, table, visible
-from torchtex.runs import Features, Segment, process_files
+from torchtex.runs import Features, Segment, process_files, ranks
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and forks")
 SEGMENT = ["-m", "torchtex", "segment", "in", "--model", "model", "--device", "cpu", "-o", "out"]
@@ -91,6 +92,34 @@ def test_two_ranks_share_the_files_and_a_damaged_one_stops_neither(many):
         "wrote 150 of 150",
     ]
     assert len(table()) == len(many) - 1
+
+
+@pytest.fixture
+def two_ranks(monkeypatch):
+    """The store that torchrun would keep, with this process as a rank of two."""
+    store = torch.distributed.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
+    launcher = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": store.port, "TORCHELASTIC_USE_AGENT_STORE": True}
+    for name, value in (launcher | {"RANK": 0, "WORLD_SIZE": 2, "TORCHELASTIC_RESTART_COUNT": 0}).items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setattr(ranks, "PULSE", 0.01)
+    monkeypatch.setattr(ranks, "PATIENCE", 0.5)
+    return store
+
+
+@pytest.mark.parametrize(
+    "slow_one", [lambda: True, lambda: False, lambda: 1 / 0], ids=["ok", "fails", "raises"]
+)
+def test_ranks_wait_for_one_at_work_and_all_give_one_answer(two_ranks, slow_one):
+    with ThreadPoolExecutor() as threads:
+        slow = threads.submit(ranks.end_together, lambda: time.sleep(1) or slow_one())
+        assert ranks.end_together(lambda: True) == (not slow.exception() and slow_one())
+        assert slow.exception() or slow.result() == slow_one()
+
+
+@pytest.mark.parametrize(("started", "succeeds"), [(1, True), (1, False), (0, False)])
+def test_a_rank_does_not_wait_for_ever_on_a_dead_machine(two_ranks, started, succeeds):
+    two_ranks.add("torchtex/0/started", started)
+    assert not ranks.end_together(lambda: succeeds)
 
 
 @pytest.mark.parametrize("workers", [0, 2])

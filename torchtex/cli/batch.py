@@ -30,6 +30,11 @@ def add_batch_options(parser: argparse.ArgumentParser, overlays: bool = True) ->
 
 def run_batch(arguments: argparse.Namespace, make_job: Callable[["Survey"], "Job"]) -> int:
     from torchtex.runs import ranks
+
+    return 0 if ranks.end_together(lambda: _run(arguments, make_job)) else 1
+
+
+def _run(arguments: argparse.Namespace, make_job: Callable[["Survey"], "Job"]) -> bool:
     from torchtex.runs.survey import Survey
 
     # Headers are read before PyTorch is imported, so that a file past a limit is refused at once.
@@ -47,8 +52,7 @@ def run_batch(arguments: argparse.Namespace, make_job: Callable[["Survey"], "Job
 
         job = make_job(survey)
         _summarise(job, survey, run(job, survey, chosen_device(arguments), arguments.workers))
-    ranks.finish(failed=bool(survey.failed))
-    return int(bool(survey.failed))
+    return not survey.failed
 
 
 def _summarise(job: "Job", survey: "Survey", done: "Report") -> None:

@@ -1,9 +1,13 @@
 """This process's place among those that `torchrun` or a like launcher started."""
 
 import os
+import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+
+PULSE, PATIENCE = 0.2, 60  # seconds between a rank's signs of life, and without any before it counts as dead
 
 
 def rank_and_count() -> tuple[int, int]:
@@ -19,25 +23,49 @@ def local_rank() -> int | None:
     return int(os.environ["LOCAL_RANK"]) if "LOCAL_RANK" in os.environ else None
 
 
-def shared_cores() -> int | None:
-    """This rank's part of the machine's cores. PyTorch's thread count is no guide: torchrun sets it to 1."""
-    if "LOCAL_WORLD_SIZE" not in os.environ:
-        return None
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(cores // int(os.environ["LOCAL_WORLD_SIZE"]), 1)
+def local_count() -> int | None:
+    """The ranks that share this machine."""
+    return int(os.environ["LOCAL_WORLD_SIZE"]) if "LOCAL_WORLD_SIZE" in os.environ else None
 
 
-def finish(failed: bool) -> None:
-    """torchrun stops all ranks when one exits with an error, so that one waits for the others first."""
+def end_together(work: Callable[[], bool]) -> bool:
+    """Whether `work` succeeded, and under torchrun, whether it did on every rank.
+
+    When a rank fails, torchrun stops the others on its machine, and leaves other machines waiting for it. So
+    each rank waits while any is still at work, and then all give the same answer.
+    """
     count = rank_and_count()[1]
     if count == 1 or os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
-        return
-    from torch.distributed import DistError, TCPStore
+        return work()
+    from torch.distributed import DistError, PrefixStore, TCPStore
 
     address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-    key = f"torchtex/finished/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}"
-    with suppress(DistError):  # the first machine's launcher, which keeps the count, may have left
-        store = TCPStore(address, port, timeout=timedelta(seconds=10))
-        store.add(key, 1)
-        while failed and store.add(key, 0) < count:
-            time.sleep(0.2)
+    store = PrefixStore(
+        f"torchtex/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}",
+        TCPStore(address, port, timeout=timedelta(seconds=PATIENCE)),
+    )
+    ended, succeeded = threading.Event(), False
+
+    def beat() -> None:
+        with suppress(DistError):  # the first machine's launcher, which keeps the counts, may have left
+            while not ended.wait(PULSE):
+                store.add("beats", 1)
+
+    store.add("started", 1)
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        succeeded = work()
+    finally:
+        ended.set()
+        with suppress(DistError):
+            store.add("failed", int(not succeeded))
+            store.add("ended", 1)
+    with suppress(DistError):
+        beats, heard = 0, time.monotonic()
+        while store.add("ended", 0) < count and time.monotonic() - heard < PATIENCE:
+            time.sleep(PULSE)
+            if beats != (beats := store.add("beats", 0)):
+                heard = time.monotonic()
+        # A rank that has not started may only be slow.
+        return not store.add("failed", 0) and store.add("ended", 0) == store.add("started", 0)
+    return False

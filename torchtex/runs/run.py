@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from torchtex._checks import check_integer, checked_device
-from torchtex.runs import ranks
+from torchtex.runs import machine, ranks
 from torchtex.runs.areas import check_table, write_table
 from torchtex.runs.job import Job
 from torchtex.runs.overlays import Overlay, draw_overlay
@@ -109,7 +109,9 @@ def _device(given: str | torch.device | None) -> torch.device:
 def _pipeline(plan: Plan, device: torch.device, workers: int | None) -> Pipeline:
     """Unless `workers` is given, processes start only if there is enough work to share among them."""
     job, on_cpu = plan.job, device.type == "cpu"
-    cores = (ranks.shared_cores() or torch.get_num_threads()) if workers is None else workers
+    # torchrun sets PyTorch's thread count to 1, so there it is no guide.
+    cores = machine.cores() if ranks.local_count() else min(machine.cores(), torch.get_num_threads())
+    cores = cores if workers is None else workers
     processes = cores if on_cpu or job.finishes or plan.overlays else 0
     if workers is None:
         headers = [task.header for task in plan.due or [overlay.task for overlay in plan.overlays]]
