@@ -1,11 +1,7 @@
-"""What tells this torchtex from any other, so that results saved by one are not taken for the other's."""
+"""What tells this torchtex from any other."""
 
-import hashlib
-from functools import cache
-from pathlib import Path
+VERSION = "0.3.0"
 
-
-@cache
-def source_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+# Results and scores that were saved under another number are computed again. Raise it with any change to what
+# the same files, model and options give: tests/runs/test_results_version.py notices one.
+RESULTS_VERSION = 1

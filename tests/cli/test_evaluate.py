@@ -180,7 +180,7 @@ def test_changed_options_or_code_and_damaged_entries_are_scored_again(label_maps
         entry.write_bytes(entry.read_bytes()[:length])
     assert scores("labels", "--cache", "cache")["accuracy"] == 0.875
     assert scores("labels", "--cache", "cache", "--ignore", "2")["accuracy"] == 1
-    monkeypatch.setattr(cache, "source_digest", lambda: "another release")
+    monkeypatch.setattr(cache, "RESULTS_VERSION", 0)
     scores("labels", "--cache", "cache")
     assert len(os.listdir("cache")) == 6
 

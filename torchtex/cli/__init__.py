@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from torchtex._version import VERSION
+
 COMMANDS: tuple[str, ...] = ("demo", "fit", "segment", "boundaries", "features", "evaluate", "recipes")
 _QUIET = logging.NullHandler()  # tifffile logs its own account of a damaged file, without the name
 
@@ -33,6 +35,7 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="torchtex", description="Describe texture, and segment images by it.")
+    parser.add_argument("--version", action="version", version=f"torchtex {VERSION}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in COMMANDS:
         module = import_module(f"{__name__}.{name}")

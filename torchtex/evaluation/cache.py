@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from torchtex._version import source_digest
+from torchtex._version import RESULTS_VERSION
 from torchtex.evaluation.scorers import Scorer
 from torchtex.files.atomic import write_atomically
 from torchtex.metrics.counts import Counts
@@ -34,7 +34,7 @@ def score_once(scorer: Scorer, result: Path, truth: Path, folder: Path) -> Any:
 
 def _key(scorer: Scorer, *paths: Path) -> str:
     contents = [(path.suffix, _digest(path.read_bytes())) for path in paths]
-    return _digest(repr((source_digest(), scorer, contents)).encode())
+    return _digest(repr((RESULTS_VERSION, scorer, contents)).encode())
 
 
 def _digest(data: bytes) -> str:

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from torchtex._version import source_digest
+from torchtex._version import RESULTS_VERSION
 
 _BOOKKEEPING = vars(nn.Module()).keys()
 
 
 def identity_of(*values: object) -> str:
-    text = _spelt([source_digest(), *values])
+    text = _spelt([RESULTS_VERSION, *values])
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
 
 
