@@ -168,7 +168,7 @@ def test_lossy_webp_keeps_grey_grey_and_lossless_keeps_the_faintest_colour(tmp_p
     assert read_mask(tmp_path / "mask.webp")[0].tolist() == [0x010000, 1]
 
 
-@pytest.mark.parametrize(("text", "missing"), [("-9999", []), ("255.0", [255]), ("nan", []), ("none", [])])
+@pytest.mark.parametrize(("text", "missing"), [("-9999", []), ("255.0", [255]), ("nan", [])])
 def test_an_odd_no_data_value_is_not_taken_for_zero(tmp_path, text, missing):
     pixels = np.uint8([[0, 5, 255]])
     tifffile.imwrite(tmp_path / "a.tif", pixels, extratags=[(42113, "s", 0, text, True)])

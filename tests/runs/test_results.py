@@ -286,17 +286,11 @@ def test_layers_that_tifffile_called_channels_are_pages_on_request(model, count,
     np.testing.assert_array_equal(tifffile.imread("out/a.tif"), [labels_of(model, page) for page in pages])
 
 
-@pytest.mark.parametrize("command", ["features in --descriptor laws", f"fit --samples in {QUICK}"])
-def test_layers_that_could_be_either_are_bands_with_a_warning(capsys, command):
-    Path("in").mkdir()
-    for name in "ab":
-        STACKS["unnamed.tif"](f"in/{name}.tif", np.stack([scene(), scene()]))
-    assert run(f"{command} -o bands") == 0
-    assert capsys.readouterr().err == (
-        "torchtex: warning: the unnamed layers of in/a.tif and 1 more are taken as bands; "
-        "if they are pages, pass --stack\n"
-    )
-    assert run(f"{command} --stack -o pages") == 0
-    assert not capsys.readouterr().err
-    if command.startswith("fit"):
-        assert [torchtex.load(name).channels for name in ("bands", "pages")] == [2, 1]
+def test_layers_that_could_be_either_are_refused_until_the_user_says(capsys):
+    STACKS["unnamed.tif"]("a.tif", np.stack([scene(), scene()]))
+    command = "features a.tif --descriptor laws --format npy"
+    assert run(f"{command} -o neither") == 1
+    assert "pass --stack for pages, or --layers bands" in capsys.readouterr().err
+    assert run(f"{command} --stack -o pages") == run(f"{command} --layers bands -o bands") == 0
+    pages, bands = np.load("pages/a.npy"), np.load("bands/a.npy")
+    assert (len(pages), pages.ndim, bands.ndim) == (2, 4, 3)

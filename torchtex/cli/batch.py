@@ -42,7 +42,7 @@ def _run(arguments: argparse.Namespace, make_job: Callable[["Survey"], "Job"]) -
         arguments.inputs,
         arguments.output,
         arguments.overlays,
-        stack=arguments.stack,
+        layers=arguments.layers,
         shared=True,
         progress=True,
         on_error=report,

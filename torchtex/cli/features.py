@@ -58,7 +58,7 @@ def _job(arguments: argparse.Namespace, survey: "Survey") -> "Job":
         print(f"no value is above 12 bits of 16, so the levels divide 0 to {TWELVE_BITS}")
     job = Features({**settings, "name": arguments.descriptor}, grey=arguments.grey, format=arguments.format)
     if arguments.components is not None:
-        job.fit_components(arguments.components, survey.inputs, arguments.stack)
+        job.fit_components(arguments.components, survey.inputs, arguments.layers)
     return job
 
 
@@ -69,12 +69,15 @@ def _all_twelve_bits(paths: Iterable[Path]) -> bool:
 
     found = False
     for path in paths:
-        with suppress(ValueError, OSError), open_raster(path) as raster:  # reported when its turn comes
+        with (
+            suppress(ValueError, OSError),
+            open_raster(path, "pages") as raster,
+        ):  # reported when its turn comes
             layout = Layout(raster.header.sizes, TILE_SIDE)
             for page in range(len(layout.sizes)):
                 for window in layout.windows(page):
                     tile = raster.read(page, window)
-                    known = tile.pixels if tile.missing is None else tile.pixels[~tile.missing]
+                    known = tile.pixels if tile.missing is None else tile.pixels[~tile.missing.any(2)]
                     if known.dtype.name != "uint16" or known.max(initial=0) >= 4096:
                         return False
                     found = True

@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     recipe, device, seed = chosen_recipe(arguments), chosen_device(arguments), arguments.seed
     check_replaceable(arguments.output)
     if arguments.samples:
-        classes = read_samples(arguments.samples, arguments.stack)
+        classes = read_samples(arguments.samples, arguments.layers == "pages")
         with_same_channels({name: image for group in classes.values() for name, image in group.items()})
         samples = [[image.to(device) for image in group.values()] for group in classes.values()]
         model = fit_samples(samples, recipe=recipe, seed=seed)
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
         legend = [f"{label} = {name}" for label, name in enumerate(classes)]
     else:
         images, (masks, colour, palette) = read_labelled(
-            arguments.images, arguments.masks, arguments.stack, arguments.subset
+            arguments.images, arguments.masks, arguments.layers == "pages", arguments.subset
         )
         with_same_channels(images)
         ignore = as_label(arguments.ignore, colour)

@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 import tifffile
+from tifffile import COMPRESSION, PHOTOMETRIC
+
+from torchtex._tiles import ceil_div
+from torchtex.files import maps
 
 MOST_SEGMENT_BYTES = 1 << 31
 
@@ -20,15 +24,24 @@ class Blocks:
         self.segment = (1, page.tiledepth, page.tilelength, page.tilewidth, page.shaped[4])
         if not page.is_tiled:
             self.segment = (1, 1, min(page.rowsperstrip, page.imagelength), *page.shaped[3:])
-        self.grid = [-(-side // step) for side, step in zip(page.shaped, self.segment, strict=True)]
+        self.grid = [ceil_div(side, step) for side, step in zip(page.shaped, self.segment, strict=True)]
         self.recent: dict[tuple[int, int], Any] = {}  # neighbouring blocks share segments
+        # tifffile leaves LERC's holes unmarked, and converts YCbCr only within the codecs of pictures.
+        raw_ycbcr = (
+            page.photometric == PHOTOMETRIC.YCBCR and page.compression not in tifffile.TIFF.IMAGE_COMPRESSIONS
+        )
+        self.by_gdal = raw_ycbcr or page.compression == COMPRESSION.LERC
+        self.offset = None if self.by_gdal else series.dataoffset  # of plain data, all in one piece
 
     def page(self, number: int) -> Any:
         return self.series[number]
 
     def check(self) -> None:
         """Refuse, from the header alone, data that is cut short or that cannot be decoded in bounds."""
-        if (offset := self.series.dataoffset) is not None:
+        if not self.by_gdal and self.keyframe.compression not in tifffile.TIFF.DECOMPRESSORS:
+            name = getattr(self.keyframe.compression, "name", self.keyframe.compression)
+            raise ValueError(f"its compression, {name}, is not supported")
+        if (offset := self.offset) is not None:
             whole = offset + self.series.nbytes <= self.file.size
         else:
             whole = all(self._is_whole(self.page(index)) for index in (0, len(self.series) - 1))
@@ -44,10 +57,10 @@ class Blocks:
 
     def __getitem__(self, spans: Sequence[slice]) -> np.ndarray:
         series = self.series
-        if series.dataoffset is not None:
+        if self.offset is not None:
             # Mapped anew each time, so that pages that were read do not stay in this process.
             stored = series.dtype.newbyteorder(self.keyframe.parent.byteorder)
-            mapped = np.memmap(self.file.path, stored, "r", series.dataoffset, series.shape)
+            mapped = np.memmap(self.file.path, stored, "r", self.offset, series.shape)
             return np.array(mapped[*spans], series.dtype)
         # The last axes lie within a page, and those before them count pages.
         axes = [(span, side) for span, side in zip(spans, series.shape, strict=True) if side > 1]
@@ -67,12 +80,19 @@ class Blocks:
 
     def _fill(self, block: np.ndarray, number: int, spans: Sequence[slice], earlier: dict) -> None:
         page = self.page(number)
+        if self.by_gdal:
+            with maps.open_dataset(f"GTIFF_DIR:off:{page.offset}:{page.parent.filehandle.path}") as dataset:
+                planar = self.keyframe.shaped[0] > 1
+                bands = spans[0 if planar else 4]
+                read = dataset.read([*range(bands.start + 1, bands.stop + 1)], window=maps.spans(spans[2:4]))
+            block[:] = read[:, None, ..., None] if planar else read.transpose(1, 2, 0)
+            return
         if block.shape == self.keyframe.shaped:
             block[:] = page.asarray(squeeze=False, maxworkers=1)
             return
         block[:] = self.keyframe.nodata  # a sparse file leaves segments out
         steps = zip(spans, self.segment, strict=True)
-        for cell in product(*(range(span.start // step, -(-span.stop // step)) for span, step in steps)):
+        for cell in product(*(range(span.start // step, ceil_div(span.stop, step)) for span, step in steps)):
             key = number, int(np.ravel_multi_index(cell, self.grid))
             self.recent[key] = segment = earlier[key] if key in earlier else self._decode(page, key[1])
             if segment is not None:

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from torch import Tensor
 
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+TIFF_SUFFIXES = ".tif", ".tiff", ".btf", ".tf8", ".lsm", ".stk", ".svs", ".scn", ".qptiff", ".bif", ".ndpi"
+IMAGE_SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".pgm", ".ppm", ".webp", *TIFF_SUFFIXES
 SYSTEM_FOLDERS = "$RECYCLE.BIN", "@eaDir", "System Volume Information", "__MACOSX", "lost+found"
 
 
 def is_tiff(path: Path) -> bool:
-    return path.suffix.lower() in (".tif", ".tiff")
+    return path.suffix.lower() in TIFF_SUFFIXES
 
 
 def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:

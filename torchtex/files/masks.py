@@ -45,7 +45,7 @@ def read_mask(path: str | os.PathLike[str], page: int | None = None) -> Tensor:
 
 
 def mask_pages(path: Path, stack: bool = False) -> Iterator[StoredMask]:
-    return (_as_mask(path, page) for page in decode_pages(path, stack))
+    return (_as_mask(path, page) for page in decode_pages(path, "pages" if stack else None))
 
 
 def read_masks(paths: Sequence[Path]) -> Masks:
@@ -80,8 +80,9 @@ def as_label(value: int | None, colours: bool) -> int | None:
 
 
 def _as_mask(path: Path, page: Decoded) -> StoredMask:
-    pixels, alpha, palette, *_ = page
-    if alpha is not None and not alpha.all():
+    pixels, palette = page.pixels, page.lut if page.palette is None else page.palette
+    if page.clear and page.missing is not None:
+        alpha = ~page.missing
         # Strokes on a clear layer: whatever colour hides under full transparency reads as 0.
         if ((alpha > 0) & (pixels == 0)).all(2).any():
             raise ValueError(

@@ -1,30 +1,60 @@
 """Opening image files. The suffix chooses the library."""
 
 import stat
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from torchtex.files.folders import IMAGE_SUFFIXES, is_tiff
 from torchtex.files.pictures import Picture
-from torchtex.files.raster import Decoded, Header, Raster, reading
+from torchtex.files.raster import UNSURE, Decoded, Header, Layers, Raster
 from torchtex.files.tiffs import Tiff
 
+READINGS: tuple[Layers, ...] = "pages", "bands", "bands-last"
 
-def open_raster(path: Path, stack: bool = False) -> Raster:
-    """With `stack`, a TIFF's layers are pages rather than bands."""
+
+def open_raster(path: Path, layers: Layers | None = None) -> Raster:
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         raise ValueError(f"{path} is not a known kind of image; the kinds are {', '.join(IMAGE_SUFFIXES)}")
     if not stat.S_ISREG(path.stat().st_mode):  # which also keeps a missing file from counting as damaged
         raise ValueError(f"{path} is not a file")
-    with reading(path):
-        return Tiff(path, stack) if is_tiff(path) else Picture(path)
+    return (Tiff if is_tiff(path) else Picture)(path, layers)
 
 
-def decode(path: Path, page: int | None = None) -> Decoded:
+def read_header(path: Path, layers: Layers | None = None) -> Header:
+    with open_raster(path, layers) as raster:
+        return raster.header
+
+
+def settle(path: Path, header: Header, suits: Callable[[Header], bool] = lambda _: True) -> Header:
+    """The header of the one way to read a file that `suits` a job. Open it with that header's `layers`.
+
+    An `unsure` file that suits in several ways, or in none, is refused. An RGB file is taken as grey if only
+    that suits, and is then refused on opening, unless its colour is no more than a micrograph's captions.
+
+        header = settle(path, read_header(path), lambda header: header.bands == model.channels)
+        with open_raster(path, header.layers) as raster: ...
+    """
+    if header.unsure:
+        readings = []
+        for layers in READINGS:
+            with suppress(ValueError):  # past a limit
+                readings.append(read_header(path, layers))
+        if len(suitable := list(filter(suits, readings))) != 1:
+            raise ValueError(f"cannot read {path}: {UNSURE}")
+        return suitable[0]
+    if header.bands == 3 and not header.stackable and not suits(header):
+        grey = header._replace(bands=1, band_names=(), layers="grey")
+        return grey if suits(grey) else header
+    return header
+
+
+def decode(path: Path, page: int | None = None, layers: Layers | None = None) -> Decoded:
     """One page of a stack, or with None, a file's only image."""
-    with open_raster(path, stack=page is not None) as raster:
-        count = len(raster.header.sizes)
+    with open_raster(path, layers or (None if page is None else "pages")) as raster:
+        header, count = raster.header, len(raster.header.sizes)
+        if header.unsure and count == 1 and header.bands < min(header.sizes[0]):
+            return decode(path, layers="bands")  # one image is asked for, and that is how the array lies
         if page is None and count > 1:
             raise ValueError(f"cannot read {path}: it is a stack of {count} pages; choose one with page=")
         if page not in (None, *range(count)):
@@ -32,19 +62,6 @@ def decode(path: Path, page: int | None = None) -> Decoded:
         return raster.read(page or 0)
 
 
-def decode_pages(path: Path, stack: bool) -> Iterator[Decoded]:
-    with open_raster(path, stack) as raster:
+def decode_pages(path: Path, layers: Layers | None) -> Iterator[Decoded]:
+    with open_raster(path, layers) as raster:
         yield from map(raster.read, range(len(raster.header.sizes)))
-
-
-def read_header(path: Path, stack: bool = False) -> Header:
-    with open_raster(path, stack) as raster:
-        return raster.header
-
-
-def warn_of_layers(paths: Sequence[Path]) -> None:
-    """For files whose unnamed layers were taken as bands, though pages would have done as well."""
-    if paths:
-        files = f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else paths[0]
-        message = f"the unnamed layers of {files} are taken as bands; if they are pages, pass --stack"
-        warnings.warn(message, stacklevel=2)

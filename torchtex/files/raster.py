@@ -1,55 +1,150 @@
 """An open image file: a header that costs no decoding, and pixels on request."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from torchtex._intensities import intensities
+from torchtex._intensities import FILLER, black_and_white
+from torchtex._tiles import tiles
+from torchtex.files.spacing import Spacing
 
+MOST_PIXELS, MOST_SIDE, MOST_BANDS, MOST_PAGES = 1 << 35, 1 << 20, 4096, 1 << 20
 MOST_VALUES = 1 << 32  # that are read at once
+MOST_ANNOTATED = 0.05  # the share of a grey micrograph that its scale bar and captions may colour
+SAMPLE_SIDE, SAMPLED_TILES = 512, 16
+UNSURE = (
+    "it does not say whether its layers are pages or bands; pass --stack for pages, or --layers bands "
+    "(--layers bands-last if they are its last axis). In Python, that is layers='pages' or 'bands'"
+)
 
 Window = tuple[slice, slice]
+# How to read a file's layers: as pages; as bands that come first, or last, in an array with no names for its
+# axes; or as one grey band, though it was saved in colour.
+Layers = Literal["pages", "bands", "bands-last", "grey"]
+
+
+class Placement(NamedTuple):
+    """Where the pixels lie: the rows of a matrix from `(column, row, page, 1)` to coordinates."""
+
+    matrix: tuple[tuple[float, ...], ...]
+    system: str = ""  # of a map's coordinates, as WKT
 
 
 class Header(NamedTuple):
+    """What a file holds. Give it to `write_result`, and the result keeps its axes, spacing and place.
+
+    Pages are numbered row by row through `page_shape`. To state a spacing, use `_replace(spacing=...)`.
+    """
+
     sizes: tuple[tuple[int, int], ...]  # each page's rows and columns, upright
-    bands: int
-    layered: bool = False  # the file does not say whether its layers are bands, as taken here, or pages
+    bands: int  # that `Decoded.shown` gives
+    kind: str = "picture"  # or "TIFF", "ImageJ", "OME" or "GeoTIFF"
+    page_axes: str = ""  # what the pages run along: T for time, Z for depth, and I if the file does not say
+    page_shape: tuple[int, ...] = ()
+    spacing: Spacing | None = None
+    band_names: tuple[str, ...] = ()  # of all the bands, or of none
     may_lack_data: bool = False
+    no_data: float | None = None  # the value that the file declares to mean so
+    turned: bool = False  # by an orientation tag
     geotags: tuple[tuple[Any, ...], ...] = ()  # as tifffile writes them
-    stackable: bool = False  # `stack` would make pages of its bands
+    placement: Placement | None = None
+    native: tuple[tuple[str, Any], ...] = ()  # further metadata, which a result of the same kind repeats
+    parts: tuple[Path, ...] = ()  # all the files of an OME set, sorted. Any one of them opens the whole
+    sidecars: tuple[Path, ...] = ()  # files beside it that bear on how it is read
+    layers: Layers | None = None  # with which to open it again
+    unsure: bool = False  # whether its layers are pages or bands. It cannot be read before `settle`
+    stackable: bool = False  # "pages" would make pages of its bands
 
     @property
     def pixels(self) -> int:
         return sum(rows * columns for rows, columns in self.sizes)
 
+    @property
+    def axes(self) -> str:
+        """Such as "TZYX". Bands are not among them."""
+        return f"{self.page_axes}YX"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Along `axes`, with the first page's size."""
+        return *self.page_shape, *self.sizes[0]
+
 
 class Decoded(NamedTuple):
-    """Upright pixels `(H, W, C)` as stored, and what the file says of them."""
+    """Upright pixels `(H, W, C)` in the file's own type, and what the file says of them.
+
+    `floats()` is `(shown() - offset) / divisor` in float32, with NaN where `missing`. To do that on a GPU,
+    send it `shown()`, which may be a read-only view with any strides.
+    """
 
     pixels: np.ndarray
-    alpha: np.ndarray | None = None  # (H, W, 1)
-    palette: np.ndarray | None = None  # (N, 3) in 8 bits
-    white_is_zero: bool = False
-    missing: np.ndarray | None = None  # (H, W)
+    missing: np.ndarray | None = None  # (H, W, 1), or (H, W, C) where bands may differ; None if nothing is
+    offset: float = 0
+    divisor: float = 1  # negative where white is zero
+    palette: np.ndarray | None = None  # (N, 3), if the pixels are indices into it
+    grey: bool = False  # whether the palette is shown as one band
+    lut: np.ndarray | None = None  # (N, 3), colours that only a viewer gives to the pixels
+    clear: bool = False  # whether what is missing is transparent, and not marked as no data
     lossy: str | None = None  # the name of its compression, if that alters values
     stretch: float = 1  # by which the decoder multiplied the stored values
 
+    @classmethod
+    def of(cls, pixels: np.ndarray, *gaps: np.ndarray | None, bits: int | None = None, **more: Any) -> Self:
+        """Integers get the scale of their type, or of so many `bits`. Each of `gaps` marks missing pixels."""
+        offset, top = 0, 1
+        if pixels.dtype.kind == "f":
+            gaps = *gaps, ~(np.abs(pixels) < np.float64(FILLER))
+        elif more.get("palette") is not None:
+            top = np.iinfo(more["palette"].dtype).max
+        elif pixels.dtype != bool:
+            limits = np.iinfo(pixels.dtype)
+            offset, top = black_and_white(
+                limits.min, (1 << bits) - 1 if bits and not limits.min else limits.max
+            )
+        found = [gap for gap in gaps if gap is not None and gap.any()]
+        return cls(pixels, reduce(np.logical_or, found) if found else None, offset, top - offset, **more)
+
+    def shown(self) -> np.ndarray:
+        """The image `(H, W, C)`: the pixels, or their colours in the palette."""
+        if self.palette is None:
+            return self.pixels
+        return (luma(self.palette) if self.grey else self.palette).take(self.pixels[..., 0], 0)
+
     def floats(self) -> np.ndarray:
         """Float32 `(C, H, W)`. Integers are scaled to [0, 1] by their type's range; no data is NaN."""
-        pixels = self.pixels
-        if self.palette is not None:
-            grey = (self.palette == self.palette[:, :1]).all()
-            pixels = self.palette[:, : 1 if grey else 3][pixels[..., 0].astype(np.intp)]
-        image = intensities(pixels.transpose(2, 0, 1))
-        if self.white_is_zero:
-            image = 1 - image
+        with np.errstate(over="ignore"):  # of fillers
+            image = np.array(self.shown().transpose(2, 0, 1), np.float32, order="C")
+        if self.offset:
+            image -= np.float32(self.offset)
+        if self.divisor != 1:
+            image /= np.float32(self.divisor)
         if self.missing is not None:
-            image[:, self.missing] = np.nan
+            np.copyto(image, np.nan, where=self.missing.transpose(2, 0, 1))
         return image
+
+
+def luma(colours: np.ndarray) -> np.ndarray:
+    """`(..., 3)` to `(..., 1)` of the same type. Greys stay exactly as they are."""
+    grey, tinted = colours[..., 1:2].copy(), is_coloured(colours)
+    grey[tinted] = colours[tinted] @ [[0.299], [0.587], [0.114]]
+    return grey
+
+
+def is_coloured(colours: np.ndarray) -> np.ndarray:
+    red, green, blue = np.moveaxis(colours, -1, 0)
+    return ((red != green) | (blue != green)) & (green == green)
+
+
+def is_grey_palette(palette: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether a picture that uses each entry so often is grey, but for the captions of a micrograph."""
+    counts, coloured = counts[: len(palette)], is_coloured(palette)[: len(counts)]
+    greys = np.count_nonzero(counts[~coloured])  # a drawing on white has just one
+    return bool(counts[coloured].sum() <= MOST_ANNOTATED * counts.sum() * (greys > 8))
 
 
 class Orientation(NamedTuple):
@@ -79,18 +174,43 @@ class Orientation(NamedTuple):
 
 
 class Raster:
-    path: Path
     header: Header
-    close: Callable[[], None]
+
+    def __init__(self, path: Path, layers: Layers | None = None) -> None:
+        self.path = path
+        with reading(path), ExitStack() as opened:
+            self._open(opened, layers)
+            self.header = self.header._replace(layers=layers)
+            self.greyed = layers == "grey" and self.header.bands == 3
+            if self.greyed:
+                self._check_grey()
+                self.header = self.header._replace(bands=1, band_names=())
+            self.close = opened.pop_all().close
 
     def read(self, page: int = 0, window: Window | None = None) -> Decoded:
         """A page, or a window that lies inside it."""
         rows, columns = window or (slice(0, side) for side in self.header.sizes[page])
         with reading(self.path):
+            if self.header.unsure:
+                raise ValueError(UNSURE)
             values = (rows.stop - rows.start) * (columns.stop - columns.start) * self.header.bands
             if values > MOST_VALUES:
                 raise ValueError(f"its {values:,} values are past the limit of {MOST_VALUES:,} to read whole")
-            return self._read(page, (rows, columns))
+            decoded = self._read(page, (rows, columns))
+            if not self.greyed:
+                return decoded
+            missing = None if decoded.missing is None else decoded.missing.any(2, keepdims=True)
+            return decoded._replace(pixels=luma(decoded.shown()), missing=missing, palette=None)
+
+    def _check_grey(self) -> None:
+        places = islice(scattered(self.header.sizes), SAMPLED_TILES)
+        coloured = [is_coloured(self._read(*place).shown()) for place in places]
+        if sum(map(np.count_nonzero, coloured)) > MOST_ANNOTATED * sum(tile.size for tile in coloured):
+            raise ValueError("the image must have 1 channel, got 3 that are in colour")
+
+    def _open(self, opened: ExitStack, layers: Layers | None) -> None:
+        """Set `header`, and leave in `opened` what must be closed."""
+        raise NotImplementedError
 
     def _read(self, page: int, window: Window) -> Decoded:
         raise NotImplementedError
@@ -100,6 +220,34 @@ class Raster:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def check_limits(size: tuple[int, int], bands: int, pages: int, dtype: np.dtype) -> None:
+    for number, most, what in (
+        (size[0] * size[1], MOST_PIXELS, "pixels"),
+        (max(size), MOST_SIDE, "pixels a side"),
+        (bands, MOST_BANDS, "bands"),
+        (pages, MOST_PAGES, "pages"),
+    ):
+        if number > most:
+            raise ValueError(f"its {number:,} {what} are past the limit of {most:,}")
+    if not all((*size, bands, pages)) or dtype.kind not in "biuf":
+        raise ValueError(f"it holds no real values, but {pages} pages of {size} pixels of {dtype}")
+
+
+def scattered(sizes: Sequence[tuple[int, int]]) -> Iterator[tuple[int, Window]]:
+    """Pages and windows that cover them all, in an order of which any beginning is a fair sample."""
+    cores = {size: [tile.core for tile in tiles(size, (SAMPLE_SIDE,) * 2)] for size in set(sizes)}
+    random = np.random.default_rng(0)
+    pages, orders = (
+        random.permutation(len(sizes)),
+        {size: random.permutation(len(cores[size])) for size in cores},
+    )
+    for turn in range(max(map(len, cores.values()))):
+        for page in map(int, pages):
+            if turn < len(order := orders[sizes[page]]):
+                rows, columns = cores[sizes[page]][order[(turn + page) % len(order)]]
+                yield page, (rows, columns)
 
 
 @contextmanager

@@ -1,66 +1,61 @@
 """Writing results tile by tile, as PNG, TIFF or NumPy files that end in a note."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+import json
+from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
-import tifffile
 from PIL import Image, PngImagePlugin
 
 from torchtex.files.atomic import MARK, replacing, seal
-from torchtex.files.raster import Window
+from torchtex.files.layout import Layout, Result, Style
+from torchtex.files.raster import Header
+from torchtex.files.tiff_results import write_tiff
 
 _NOTE_CHUNK = b"toRX"  # PNG editors must drop a chunk whose last letter is a capital
 _MOST_NOTE_BYTES = 1 << 26
-_PLAIN_TIFF_BYTES = (1 << 32) - (1 << 27)
-_STRIP_BYTES = 1 << 18
-_PACKING: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}, "maxworkers": 1}
+_MOST_PNG_DENSITY = (1 << 31) - 1  # pixels a metre
 
 
-class Layout(NamedTuple):
-    """The pages of a result, and the side of the square tiles that they come in, row by row."""
-
-    sizes: Sequence[tuple[int, int]]
-    side: int | None = None  # None for whole pages
-
-    def windows(self, page: int) -> list[Window]:
-        rows, columns = self.sizes[page]
-        side = self.side or max(rows, columns)
-        return [
-            (slice(top, min(top + side, rows)), slice(left, min(left + side, columns)))
-            for top in range(0, rows, side)
-            for left in range(0, columns, side)
-        ]
-
-
-class Style(NamedTuple):
-    """Tiles are pictures, `(H, W)` or RGB `(H, W, 3)`; or with `planes`, float32 vectors `(D, H, W)`."""
-
-    planes: bool = False
-    palette: np.ndarray | None = None  # (256, 3)
-    no_data: float | None = None
-    geotags: Sequence[tuple[Any, ...]] = ()
+def result_suffix(source: Header) -> str:
+    """For a label map or a picture: PNG, unless that would lose the source's pages, spacing or place."""
+    huge = source.kind != "picture" and source.pixels > 1 << 26
+    calibrated = source.kind != "picture" and source.spacing
+    return ".tif" if huge or calibrated or source.geotags or len(source.sizes) > 1 else ".png"
 
 
 def write_result(
-    path: Path, tiles: Iterable[np.ndarray], layout: Layout, style: Style, note: Callable[[], str] = str
+    path: Path,
+    tiles: Iterable[np.ndarray],
+    layout: Layout,
+    source: Header,
+    style: Style = Style(),  # noqa: B008
+    note: Callable[[], str] = str,
 ) -> None:
-    """`note` is called after the last tile. Its line and the mark end the file, so that editors drop both."""
+    """Write `tiles`, which follow `layout.windows` page by page, so that the result lies on its `source`.
+
+    The suffix of `path` chooses the format, and a TIFF is of the source's kind. It gets the source's axes,
+    spacing and place, and the names and colours in `style`, as far as it can hold them:
+
+        style = Style(no_data=255, class_names={1: "pore", 2: "grain"}, colours={1: 0xFF0000, 2: 0x0000FF})
+        write_result(path.with_suffix(result_suffix(header)), tiles, Layout(header.sizes), header, style)
+
+    `note` is called after the last tile. Its line and the mark end the file, so that editors drop both.
+    """
     tiles = iter(tiles)
     first = next(tiles)
-    tiles = chain([first], tiles)
+    result = Result(chain([first], tiles), first, layout, source, style)
 
     def ending() -> bytes:
         return f"\n{note()}\n{MARK}".encode()
 
     with replacing(path) as file:
         if path.suffix == ".png":
-            _write_png(file, tiles, first, layout, style, ending)
+            _write_png(file, result, ending)
             return
-        (_write_npy if path.suffix == ".npy" else _write_tiff)(file, tiles, first, layout, style)
+        (_write_npy if path.suffix == ".npy" else write_tiff)(file, result)
         file.seek(0, 2)
         file.write(ending())
         if path.suffix == ".tif" and not style.planes:
@@ -68,7 +63,8 @@ def write_result(
 
 
 def write_png(path: Path, pixels: np.ndarray) -> None:
-    write_result(path, [pixels], Layout([pixels.shape[:2]]), Style())
+    sizes = (pixels.shape[:2],)
+    write_result(path, [pixels], Layout(sizes), Header(sizes, 1))
 
 
 def read_note(path: Path) -> bytes | None:
@@ -88,75 +84,30 @@ def read_note(path: Path) -> bytes | None:
     return None
 
 
-def _write_png(
-    file: BinaryIO,
-    tiles: Iterator[np.ndarray],
-    first: np.ndarray,
-    layout: Layout,
-    style: Style,
-    ending: Callable[[], bytes],
-) -> None:
+def _write_png(file: BinaryIO, result: Result, ending: Callable[[], bytes]) -> None:
+    tiles, first, layout, source, style = result
     pixels = np.empty((*layout.sizes[0], *first.shape[2:]), first.dtype)
     for window, tile in zip(layout.windows(0), tiles, strict=True):
         pixels[window] = tile
-    picture, chunks = Image.fromarray(pixels), PngImagePlugin.PngInfo()
-    if style.palette is not None:
-        picture.putpalette(style.palette.tobytes())
+    picture, chunks, dpi = Image.fromarray(pixels), PngImagePlugin.PngInfo(), None
+    if (palette := style.palette(first)) is not None:
+        picture.putpalette(palette.tobytes())
+    if style.class_names:
+        chunks.add_itxt("classes", json.dumps(dict(style.class_names), ensure_ascii=False))
+    if (
+        source.spacing
+        and source.spacing.unit
+        and all(1 / _MOST_PNG_DENSITY < side < 0.01 for side in source.spacing.to("m")[:2])
+    ):
+        dpi = [1 / side for side in source.spacing.to("in")[1::-1]]
     chunks.add(_NOTE_CHUNK, ending(), after_idat=True)
-    picture.save(file, "PNG", pnginfo=chunks, compress_level=1)
+    picture.save(file, "PNG", pnginfo=chunks, compress_level=1, dpi=dpi)
 
 
-def _write_npy(
-    file: BinaryIO, tiles: Iterator[np.ndarray], first: np.ndarray, layout: Layout, _: Style
-) -> None:
-    if len(set(layout.sizes)) > 1:
+def _write_npy(file: BinaryIO, result: Result) -> None:
+    if len(set(result.layout.sizes)) > 1:
         raise ValueError("its pages differ in size, which one array cannot hold; use --format tif")
-    shape, count = (*first.shape[:-2], *layout.sizes[0]), len(layout.sizes)
-    header = {"descr": first.dtype.str, "fortran_order": False, "shape": (count,) * (count > 1) + shape}
+    shape = *result.source.page_shape, *result.page_shape(0)
+    header = {"descr": result.first.dtype.str, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(file, header)
-    start = file.tell()
-    for page in range(count):
-        _write_planes(file, start + page * math.prod(shape) * first.itemsize, tiles, layout, page)
-
-
-def _write_tiff(
-    file: BinaryIO, tiles: Iterator[np.ndarray], first: np.ndarray, layout: Layout, style: Style
-) -> None:
-    bands = first.shape[:1] if style.planes else first.shape[2:]
-    pixel_bytes = math.prod(bands) * first.itemsize
-    tags = [*style.geotags]
-    if style.geotags and style.no_data is not None:
-        tags.append(("GDAL_NODATA", "s", 0, str(style.no_data), True))
-    options: dict[str, Any] = {"photometric": "rgb" if bands and not style.planes else "minisblack"}
-    if style.palette is not None:
-        options = {"photometric": "palette", "colormap": style.palette.T.astype(np.uint16) * 257}
-    options |= {"dtype": first.dtype, "extratags": tags, "software": "torchtex"}
-    options["metadata"] = {} if len(layout.sizes) == 1 else None  # which would make each page a series
-    big = sum(map(math.prod, layout.sizes)) * pixel_bytes > _PLAIN_TIFF_BYTES
-    with tifffile.TiffWriter(file, bigtiff=big) as writer:
-        for page, size in enumerate(layout.sizes):
-            if style.planes:
-                # A TIFF's bands come one after another, so each tile goes to many places in room made for it.
-                shape, planar = ((*bands, *size), "separate") if bands[0] > 1 else ((1, *size), None)
-                rows = max(_STRIP_BYTES // (size[1] * first.itemsize), 1)
-                room = writer.write(
-                    shape=shape, planarconfig=planar, rowsperstrip=rows, returnoffset=True, **options
-                )
-                assert room is not None
-                end = file.tell()
-                _write_planes(file, room[0], tiles, layout, page)
-                file.seek(end)
-            else:
-                tile = (layout.side, layout.side) if layout.side else None
-                data = islice(tiles, len(layout.windows(page))) if tile else next(tiles)
-                writer.write(data, shape=(*size, *bands), tile=tile, **_PACKING, **options)
-
-
-def _write_planes(file: BinaryIO, start: int, tiles: Iterator[np.ndarray], layout: Layout, page: int) -> None:
-    height, width = layout.sizes[page]
-    for (rows, columns), tile in zip(layout.windows(page), tiles, strict=False):
-        for band, plane in enumerate(np.ascontiguousarray(tile).reshape(-1, *tile.shape[-2:])):
-            runs = plane.reshape(1, -1) if plane.shape[1] == width else plane
-            for row, run in enumerate(runs, band * height + rows.start):
-                file.seek(start + (row * width + columns.start) * tile.itemsize)
-                file.write(run.data)
+    result.fill(file, file.tell(), range(len(result.layout.sizes)))

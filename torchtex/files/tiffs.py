@@ -1,151 +1,207 @@
 """TIFF files, through tifffile: their pages and bands, and what their tags say of the pixels."""
 
 import math
-from contextlib import suppress
-from functools import cached_property
-from pathlib import Path
+from contextlib import ExitStack, closing
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import tifffile
+from PIL import Image
+from tifffile import PHOTOMETRIC
 
+from torchtex.files import maps, microscopy
 from torchtex.files.blocks import Blocks
-from torchtex.files.raster import Decoded, Header, Orientation, Raster, Window
+from torchtex.files.raster import (
+    MOST_BANDS,
+    SAMPLED_TILES,
+    Decoded,
+    Header,
+    Layers,
+    Orientation,
+    Raster,
+    Window,
+    check_limits,
+    is_coloured,
+    is_grey_palette,
+    scattered,
+)
 
-MOST_PIXELS, MOST_SIDE, MOST_BANDS, MOST_PAGES = 1 << 35, 1 << 20, 4096, 1 << 20
-GEOTAGS = 33550, 33922, 34264, 34735, 34736, 34737, 50844  # GeoTIFF's, and a satellite camera's model
 JPEG_COMPRESSIONS = 6, 7, 33007, 34892
-SCANNED_PIXELS = 1 << 22  # at a time
+GDAL_TAGS = 42112, 42113  # its metadata and its no-data value
+MICROSCOPY = "imagej", "ome", "lsm", "mmstack"  # in which a colour table is only for display
+SLIDES = "svs", "scn", "qpi", "ndpi", "bif", "philips"  # which also hold pictures of the glass and its label
+LAB = PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB
+READABLE = *range(7), *LAB
+MOST_SOFT_ALPHA = 0.1
 
 
 class Tiff(Raster):
-    """With `stack`, the layers of a three-axis array are pages, even if the file calls them channels."""
-
-    def __init__(self, path: Path, stack: bool) -> None:
-        file = tifffile.TiffFile(path)
-        self.path, self.close = path, file.close
-        try:
-            self._survey(file, stack)
-        except BaseException:
-            file.close()
-            raise
-
-    def _survey(self, file: tifffile.TiffFile, stack: bool) -> None:
+    def _open(self, opened: ExitStack, layers: Layers | None) -> None:
+        file = opened.enter_context(tifffile.TiffFile(self.path))
         _check_last_page(file)
-        first = file.series[0].keyframe
-        tags = [first.tags[code] for code in GEOTAGS if code in first.tags]
+        self.pages = _pages(file, layers)
+        parts = list(dict.fromkeys(part for part, _ in self.pages))
+        first, tags = parts[0], parts[0].series.keyframe
+        geotags, sidecars = maps.geotags(tags), maps.sidecars(self.path)
         # GIS programs place the pixels as they are stored.
-        self.orientation = Orientation.from_tag(1 if tags else first.tags.valueof("Orientation"))
-        parts = [_Series(series, stack) for series in file.series if _is_image(series, file.series[0])]
-        self.pages = [(part, index) for part in parts for index in range(part.count)]
-        if len(parts) > 1 and parts[0].series.kind == "generic":  # which groups the pages by shape
-            self.pages.sort(key=lambda page: page[0].blocks.page(page[1]).index)
-        masks = [s for s in file.series if s.keyframe.is_mask and s.shape == parts[0].size]
-        self.mask = Blocks(masks[0]) if masks and len(self.pages) == 1 else None
-        marked = "GDAL_NODATA" in first.tags or self.mask or (tags and first.extrasamples)
-        self.header = Header(
+        self.orientation = Orientation.from_tag(1 if geotags else tags.tags.valueof("Orientation"))
+        pages = first.pages
+        if len(parts) > 1 or len(self.pages) < first.count:
+            alike = "I" not in dict(pages) and all((p.pages, p.size) == (pages, first.size) for p in parts)
+            pages = [("I", len(parts)), *pages] if alike else [("I", len(self.pages))]
+        header = Header(
             sizes=tuple(self.orientation.size(*part.size) for part, _ in self.pages),
-            bands=parts[0].bands,
-            layered=parts[0].layered and len(parts) == 1,
-            may_lack_data=bool(marked) or parts[0].series.dtype.kind == "f",
-            geotags=tuple(map(_as_written, tags)),
-            stackable=parts[0].stackable,
+            bands=first.bands,
+            kind="TIFF",
+            page_axes="".join(axis for axis, _ in pages),
+            page_shape=tuple(side for _, side in pages),
+            may_lack_data=first.alpha is not None or first.series.dtype.kind == "f",
+            turned=any(self.orientation),
+            geotags=geotags,
+            sidecars=sidecars,
+            unsure=any(part.unsure for part in parts),
+            stackable=first.stackable,
         )
+        self.header = microscopy.described(header, self.path, file, [part.series for part in parts])
+        self.map = None
+        marked = any(code in tags.tags for code in GDAL_TAGS) or any(s.keyframe.is_mask for s in file.series)
+        if geotags or sidecars or marked:
+            self.map = opened.enter_context(closing(maps.Map(self.path)))
+            self.map.masked &= len(self.pages) == 1
+            self.header = self.map.described(self.header)
 
     def _read(self, page: int, window: Window) -> Decoded:
         (part, index), upright = self.pages[page], self.orientation.upright
         window, tags = self.orientation.stored(window, self.header.sizes[page]), part.series.keyframe
-        pixels, alpha, gaps = upright(part.read(index, window)), None, []
-        if part.has_alpha:
-            pixels, alpha = pixels[..., :-1], pixels[..., -1:]
-            gaps += [alpha[..., 0] == 0] if self.header.geotags else []
-        if (no_data := _no_data(tags)) is not None:
-            with np.errstate(over="ignore"):
-                gaps.append((pixels == no_data).all(2))
-        if self.mask:
-            gaps.append(upright(self.mask[window]) == 0)
-        inks = tags.photometric == tifffile.PHOTOMETRIC.SEPARATED and part.bands >= 4
-        if inks and pixels.dtype.kind == "u":
-            paper = np.invert(pixels) / np.iinfo(pixels.dtype).max
-            pixels = (np.invert(pixels[..., :3]) * paper[..., 3:4]).round().astype(pixels.dtype)
-        colours = tags.colormap if tags.photometric == tifffile.PHOTOMETRIC.PALETTE else None
-        return Decoded(
-            pixels,
-            alpha,
-            palette=None if colours is None else (colours.T >> 8).astype(np.uint8),
-            white_is_zero=tags.photometric == tifffile.PHOTOMETRIC.MINISWHITE,
-            missing=np.logical_or.reduce(gaps) if gaps else None,
+        pixels, gaps = part.read(index, window), []
+        if part.alpha is not None:
+            pixels, gaps = np.delete(pixels, part.alpha, 2), [pixels[..., [part.alpha]] == 0]
+        gaps += self.map.gaps(pixels, window) if self.map else []
+        if part.converted:
+            pixels, gaps = _as_rgb(pixels, tags.photometric), [gap.all(2, keepdims=True) for gap in gaps]
+        decoded = Decoded.of(
+            upright(pixels),
+            *map(upright, gaps),
+            bits=tags.bitspersample if isinstance(tags.bitspersample, int) and not part.converted else None,
+            **{"lut" if part.only_displayed else "palette": part.colours},
+            grey=part.bands == 1,
+            clear=part.alpha is not None and not self.map,
             lossy="JPEG" if tags.compression in JPEG_COMPRESSIONS else None,
         )
+        if tags.photometric == PHOTOMETRIC.MINISWHITE and not part.only_displayed:
+            return decoded._replace(offset=decoded.offset + decoded.divisor, divisor=-decoded.divisor)
+        return decoded
 
 
 class _Series:
     """Pages of one shape. One axis may hold bands, and every other besides rows and columns counts pages."""
 
-    def __init__(self, series: tifffile.TiffPageSeries, stack: bool) -> None:
-        self.series, self.blocks = series, Blocks(series)
-        axes, shape, self.layered = series.axes, series.shape, False
-        # Unasked, tifffile calls an array's layers channels for ImageJ and OME, and three or four colours.
-        self.stackable = axes in ("QYX", "CYX") or (axes, series.kind) == ("SYX", "shaped")
-        if stack and self.stackable:
-            axes = "QYX"
-        elif axes == "QYX" and shape[2] < min(shape[:2]):
-            axes = "YXS"  # an array saved with no word on its axes: its bands are at the shorter end
-        elif axes == "QYX" and 1 < shape[0] <= MOST_BANDS:
-            axes, self.layered = "CYX", True
+    def __init__(self, series: tifffile.TiffPageSeries, layers: Layers | None) -> None:
+        self.series, self.blocks, tags = series, Blocks(series), series.keyframe
+        if tags.photometric not in READABLE:
+            name = getattr(tags.photometric, "name", tags.photometric)
+            raise ValueError(f"its colour model, {name}, is not supported; save it as grey or RGB")
+        axes, shape = self._axes(layers), series.shape
         band_axes = [axes.index(name) for name in "SC" if name in axes]
         self.image_axes = [axes.index("Y"), axes.index("X"), *[i for i in band_axes if shape[i] > 1][:1]]
         self.page_shape = [1 if i in self.image_axes else side for i, side in enumerate(shape)]
+        named = zip(axes.translate(str.maketrans("QCS", "III")), self.page_shape, strict=True)
+        self.pages = [(axis, side) for axis, side in named if side > 1]
         rows, columns, *bands = (shape[i] for i in self.image_axes)
-        self.size, self.bands, self.count = (rows, columns), math.prod(bands), math.prod(self.page_shape)
-        for number, most, what in (
-            (rows * columns, MOST_PIXELS, "pixels"),
-            (max(rows, columns), MOST_SIDE, "pixels a side"),
-            (self.bands, MOST_BANDS, "bands"),
-            (self.count, MOST_PAGES, "pages"),
-        ):
-            if number > most:
-                raise ValueError(f"its {number:,} {what} are past the limit of {most:,}")
-        if not series.size or series.dtype.kind not in "biuf":
-            raise ValueError(f"it holds no real values, but {series.dtype} of shape {shape}")
+        self.size, self.samples, self.count = (rows, columns), math.prod(bands), math.prod(self.page_shape)
+        check_limits(self.size, self.samples, self.count, series.dtype)
         self.blocks.check()
+
+        # tifffile says that white is zero of any array of booleans.
+        bits = series.dtype == bool and (series.kind == "shaped" or tags.software == "tifffile.py")
+        self.only_displayed = bits or series.kind in MICROSCOPY or tags.parent.is_imagej
+        self.alpha = self._alpha() if "S" in axes else None
+        self.bands, self.colours = self.samples - (self.alpha is not None), None
+        inks = tags.photometric == PHOTOMETRIC.SEPARATED and self.bands == 4 and series.dtype.kind == "u"
+        self.converted = inks or tags.photometric in LAB
+        if tags.photometric == PHOTOMETRIC.PALETTE and tags.colormap is not None and self.bands == 1:
+            table = np.asarray(tags.colormap).T
+            deep = series.dtype.itemsize > 1 and table.max() > 0xFF
+            self.colours = table if deep else (table >> 8 * (table.max() > 0xFF)).astype(np.uint8)
+            if not self.only_displayed and is_coloured(self.colours).any():
+                samples = [self.read(*place).ravel() for place in islice(self._places(), SAMPLED_TILES)]
+                self.bands = 1 if is_grey_palette(self.colours, np.bincount(np.concatenate(samples))) else 3
+        if self.converted:
+            self.bands = 3 if self.bands >= 3 else 1
+
+    def _axes(self, layers: Layers | None) -> str:
+        axes, (*_, first, rows, columns) = self.series.axes, (1, *self.series.shape)
+        # Unasked, tifffile calls an array's layers channels for ImageJ and OME, and three or four colours.
+        self.stackable = axes in ("QYX", "CYX") or (axes, self.series.kind) == ("SYX", "shaped")
+        self.unsure = False
+        if layers == "pages":
+            return "QYX" if self.stackable else axes
+        if not axes.endswith(("QYX", "IYX") if layers in ("bands", "bands-last") else "QYX") or "C" in axes:
+            return axes
+        narrow = columns < min(first, rows) and columns <= max(16, min(first, rows) // 8)  # for a page
+        if layers == "bands-last" or (narrow and layers != "bands"):
+            return f"{axes[:-3]}YXC"
+        self.unsure = layers != "bands" and 1 < first <= MOST_BANDS
+        return f"{axes[:-3]}CYX" if self.unsure or layers == "bands" else axes
 
     def read(self, index: int, window: Window) -> np.ndarray:
         spans = [slice(i, i + 1) for i in map(int, np.unravel_index(index, self.page_shape))]
-        for axis, span in zip(self.image_axes, (*window, slice(0, self.bands)), strict=False):
+        for axis, span in zip(self.image_axes, (*window, slice(0, self.samples)), strict=False):
             spans[axis] = span
         block = np.moveaxis(self.blocks[spans], self.image_axes, range(len(self.image_axes)))
         return block.reshape(*block.shape[:2], -1)
 
-    @cached_property
-    def has_alpha(self) -> bool:
-        """Writers mark the fourth band of a satellite tile as alpha too, so only an on-off band counts."""
-        extras, dtype, (rows, columns) = self.series.keyframe.extrasamples, self.series.dtype, self.size
-        if not (extras and extras[-1] and dtype.kind == "u" and self.bands > 1):
-            return False
-        step = max(SCANNED_PIXELS // columns, 1)
-        windows = [(slice(top, min(top + step, rows)), slice(0, columns)) for top in range(0, rows, step)]
-        bands = (self.read(index, window)[..., -1] for index in range(self.count) for window in windows)
-        return all(((band == 0) | (band == np.iinfo(dtype).max)).all() for band in bands)
+    def _places(self) -> Any:
+        return scattered([self.size] * self.count)
+
+    def _alpha(self) -> int | None:
+        """Writers mark a satellite's infrared as alpha too, so it counts only if nearly all is on or off."""
+        extras = self.series.keyframe.extrasamples
+        if not any(extras) or self.samples == 1:
+            return None
+        band = self.samples - len(extras) + next(index for index, extra in enumerate(extras) if extra)
+        tiles = (self.read(*place)[..., band].ravel() for place in self._places())
+        if not (samples := list(islice((tile for tile in tiles if tile.any()), SAMPLED_TILES // 4))):
+            return None if self.series.kind == "shaped" else band  # an array's fourth band may be empty
+        alpha = np.concatenate(samples)
+        opaque = np.count_nonzero(alpha == alpha.max())
+        soft = np.count_nonzero(alpha) - opaque
+        return band if soft <= min(MOST_SOFT_ALPHA * alpha.size, 2 * opaque) else None
 
 
-def _is_image(series: tifffile.TiffPageSeries, first: tifffile.TiffPageSeries) -> bool:
-    """Not a mask, a preview or a slide's label. Microscopes often leave their previews unmarked."""
-    page, main = series.keyframe, first.keyframe
-    small = 4 * page.imagelength * page.imagewidth <= main.imagelength * main.imagewidth
-    return series is first or not (page.is_mask or page.is_reduced or small)
+def _pages(file: tifffile.TiffFile, layers: Layers | None) -> list[tuple[_Series, int]]:
+    """Each page's series and its number there. Masks, previews and a slide's label are no pages."""
+
+    def area(series: tifffile.TiffPageSeries) -> int:
+        return series.keyframe.imagelength * series.keyframe.imagewidth
+
+    found, kind = file.series, file.series[0].kind
+    if kind == "generic":  # which groups the pages by shape, and takes smaller ones for a pyramid
+        found = [level for series in found for level in series.levels if not level.keyframe.is_subifd]
+    found = [s for s in found if not (s.keyframe.is_mask or s.keyframe.is_reduced)] or file.series[:1]
+    if kind in SLIDES:
+        found = [max(found, key=area)]
+    order = [(series, index) for series in found for index in range(len(series) if kind == "generic" else 1)]
+    if kind == "generic" and len(found) > 1:
+        order.sort(key=lambda page: page[0][page[1]].index)
+    while 4 * area(order[-1][0]) <= area(order[0][0]):  # microscopes often leave their previews unmarked
+        order.pop()
+    parts = {id(series): _Series(series, layers) for series in {id(s): s for s, _ in order}.values()}
+    if kind == "generic" and len(found) > 1:
+        return [(parts[id(series)], index) for series, index in order]
+    return [(part, index) for part in parts.values() for index in range(part.count)]
 
 
-def _no_data(page: tifffile.TiffPage) -> float | None:
-    """tifffile's own `nodata` is 0 for a value that the pixels cannot hold, or for "255.0" in integers."""
-    with suppress(ValueError):
-        return float(page.tags.valueof("GDAL_NODATA", "").replace(",", "."))
-    return None
-
-
-def _as_written(tag: tifffile.TiffTag) -> tuple:
-    """Text stays as its bytes, since other tags point into it."""
-    value = tag.astuple()[3] if tag.dtype == tifffile.DATATYPE.ASCII else tuple(np.ravel(tag.value).tolist())
-    return tag.code, int(tag.dtype), tag.count, value, True
+def _as_rgb(pixels: np.ndarray, model: int) -> np.ndarray:
+    if model == PHOTOMETRIC.SEPARATED:
+        paper = np.invert(pixels[..., 3:]) / np.iinfo(pixels.dtype).max
+        return (np.invert(pixels[..., :3]) * paper).round().astype(pixels.dtype)
+    lab = (pixels[..., :3] >> 8 * (pixels.itemsize - 1)).astype(np.uint8)
+    if lab.shape[2] < 3:
+        return lab[..., :1]
+    lab[..., 1:] ^= np.uint8(0x80 * (model == PHOTOMETRIC.ICCLAB))
+    return np.asarray(Image.frombytes("LAB", lab.shape[1::-1], lab.tobytes()).convert("RGB"))
 
 
 def _check_last_page(file: tifffile.TiffFile) -> None:

@@ -14,8 +14,8 @@ from torchtex.features.descriptor import to_grey
 from torchtex.features.missing import FILL_REACH, fill_missing
 from torchtex.features.registry import make_descriptor
 from torchtex.files.folders import is_tiff
-from torchtex.files.pixels import open_raster
-from torchtex.files.raster import Header
+from torchtex.files.pixels import open_raster, read_header, settle
+from torchtex.files.raster import Header, Layers
 from torchtex.files.results import Layout, Style, write_result
 from torchtex.runs.job import MOST_WHOLE_PIXELS, TILE_SIDE, Job, own_copy, tiled_past
 from torchtex.runs.stamps import Stamp, file_digest
@@ -89,14 +89,14 @@ class Features(Job):
         return [result if whole else result.masked_fill(missing[:, None], torch.nan)]
 
     def write(self, path: Path, tiles: Iterator[np.ndarray], header: Header, stamp: Stamp) -> None:
-        style = Style(planes=True, no_data=np.nan, geotags=header.geotags)
+        style = Style(planes=True, no_data=np.nan)
         if self.bins is not None:
             dtype = np.min_scalar_type(self.bins if header.may_lack_data else self.bins - 1)
             tiles = (tile.astype(dtype) for tile in tiles)
-            style = Style(no_data=self.bins if header.may_lack_data else None, geotags=header.geotags)
-        write_result(path, tiles, self.layout(header), style, stamp.__str__)
+            style = Style(no_data=self.bins if header.may_lack_data else None)
+        write_result(path, tiles, self.layout(header), header, style, stamp.__str__)
 
-    def fit_components(self, count: int, paths: Sequence[Path], stack: bool = False) -> Self:
+    def fit_components(self, count: int, paths: Sequence[Path], layers: Layers | None = None) -> Self:
         """Keep `count` principal components, the same for all images, fitted on files spread over `paths`."""
         check_integer(count, "components")
         if self.bins is not None:
@@ -106,7 +106,7 @@ class Features(Job):
         samples: dict[Path, Tensor] = {}
         for path in chosen:
             try:
-                samples[path] = self._sample(path, stack, PCA_VECTORS // len(chosen), generator)
+                samples[path] = self._sample(path, layers, PCA_VECTORS // len(chosen), generator)
             except (ValueError, OSError) as error:  # reported when its turn comes
                 errors.append(error)
         if not samples:
@@ -123,10 +123,8 @@ class Features(Job):
         return self
 
     @torch.no_grad()
-    def _sample(self, path: Path, stack: bool, count: int, generator: torch.Generator) -> Tensor:
-        with open_raster(path, stack) as raster:
-            if self.wants_pages(raster.header):
-                return self._sample(path, True, count, generator)
+    def _sample(self, path: Path, layers: Layers | None, count: int, generator: torch.Generator) -> Tensor:
+        with open_raster(path, settle(path, read_header(path, layers), self.suits).layers) as raster:
             layout, samples = self.layout(raster.header), []
             pages = _spread(range(len(layout.sizes)), PCA_TILES)
             places = _spread([(page, window) for page in pages for window in layout.windows(page)], PCA_TILES)

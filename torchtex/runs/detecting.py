@@ -47,7 +47,7 @@ class Boundaries(Job):
         return [(255 * self.detector(batch, levels=self.levels)).round().byte()]
 
     def write(self, path: Path, tiles: Iterator[np.ndarray], header: Header, stamp: Stamp) -> None:
-        write_result(path, tiles, self.layout(header), Style(geotags=header.geotags), stamp.__str__)
+        write_result(path, tiles, self.layout(header), header, Style(), stamp.__str__)
 
     def draw(self, picture: Tensor, result: Decoded, stamp: Stamp) -> Tensor:
         return inked(picture, torch.from_numpy(result.floats()[0]))

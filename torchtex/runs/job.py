@@ -8,9 +8,8 @@ from typing import TypeVar
 import numpy as np
 from torch import Tensor, nn
 
-from torchtex.files.folders import is_tiff
 from torchtex.files.raster import Decoded, Header, Raster
-from torchtex.files.results import Layout
+from torchtex.files.results import Layout, result_suffix
 from torchtex.runs.identity import identity_of
 from torchtex.runs.stamps import Stamp
 
@@ -38,9 +37,8 @@ class Job(nn.Module):
         """Whether images may have this many bands."""
         return True
 
-    def wants_pages(self, header: Header) -> bool:
-        """Whether a file's unnamed layers can only be its pages."""
-        return header.layered and not self.takes(header.bands) and self.takes(1)
+    def suits(self, header: Header) -> bool:
+        return self.takes(header.bands)
 
     def depth(self, header: Header) -> int:
         """The values in a pixel of the result."""
@@ -54,8 +52,7 @@ class Job(nn.Module):
         raise NotImplementedError
 
     def suffix(self, path: Path, header: Header) -> str:
-        huge = is_tiff(path) and header.pixels > 1 << 26
-        return ".tif" if huge or header.geotags or len(header.sizes) > 1 else ".png"
+        return result_suffix(header)
 
     def for_tiles(self, raster: Raster, page: int) -> "Job":
         """A job that treats all the tiles of this page alike."""

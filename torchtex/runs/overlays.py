@@ -29,7 +29,7 @@ def draw_overlay(job: Job, overlay: Overlay) -> str | None:
         return f"{task.output} changed during the run"
 
     def tiles() -> Iterator[np.ndarray]:
-        with open_raster(task.path, task.stack) as source, open_raster(task.output) as result:
+        with open_raster(task.path, task.header.layers) as source, open_raster(task.output) as result:
             for page in range(len(layout.sizes)):
                 levels = page_range(source, page) if layout.side else None
                 for window in layout.windows(page):
@@ -40,7 +40,7 @@ def draw_overlay(job: Job, overlay: Overlay) -> str | None:
 
     note = stamp.of_overlay()
     try:
-        write_result(overlay.output, tiles(), layout, Style(geotags=task.header.geotags), note.__str__)
+        write_result(overlay.output, tiles(), layout, task.header, Style(), note.__str__)
     except ValueError as error:
         return str(error)
     return None

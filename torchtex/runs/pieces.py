@@ -16,7 +16,6 @@ from torchtex.runs.stamps import Stamp, file_digest
 
 class Task(NamedTuple):
     path: Path
-    stack: bool
     header: Header
     stamp: Stamp  # its digest is empty until the file is read
     output: Path
@@ -36,7 +35,7 @@ def read_pieces(job: Job, task: Task, adapt: Callable[[Job, Task, int], Job]) ->
     try:
         # Before the pixels: if the file changes meanwhile, the next run sees that it did.
         task = task._replace(stamp=task.stamp._replace(digest=file_digest(task.path)))
-        with open_raster(task.path, task.stack) as raster:
+        with open_raster(task.path, task.header.layers) as raster:
             if raster.header.sizes != layout.sizes:
                 raise ValueError("it changed during the run")
             halo = job.halo(task.header) if layout.side else 0
@@ -50,7 +49,7 @@ def read_pieces(job: Job, task: Task, adapt: Callable[[Job, Task, int], Job]) ->
 
 
 def adapted(job: Job, task: Task, page: int) -> Job:
-    with open_raster(task.path, task.stack) as raster:
+    with open_raster(task.path, task.header.layers) as raster:
         return job.for_tiles(raster, page)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from torchtex.files.atomic import check_replaceable, remove_partial_files
-from torchtex.files.pixels import warn_of_layers
+from torchtex.files.pixels import settle
 from torchtex.runs.job import Job
 from torchtex.runs.overlays import Overlay
 from torchtex.runs.pieces import Task
@@ -16,7 +16,12 @@ class Plan:
 
     def __init__(self, job: Job, survey: Survey) -> None:
         self.job, self.survey = job, survey
-        self.tasks = [self._task(source) for source in survey.sources]
+        self.tasks = []
+        for source in survey.sources:
+            try:
+                self.tasks.append(self._task(source))
+            except ValueError as error:
+                survey.fail(source.path, str(error))
         overlays = []
         if folder := survey.overlays:
             overlays = [Overlay(task, folder / task.output.relative_to(survey.output)) for task in self.tasks]
@@ -29,7 +34,6 @@ class Plan:
         self.overlays = [
             one for one in overlays if not self._is_current(one.output, one.task.stamp.of_overlay())
         ]
-        warn_of_layers([task.path for task in self.tasks if task.header.layered and job.takes(1)])
 
     def remove_partial_files(self) -> None:
         remove_partial_files(self.places)
@@ -40,13 +44,11 @@ class Plan:
             self.survey.retire(task.stamp, planned)
 
     def _task(self, source: Source) -> Task:
-        job, header, stack = self.job, source.header, self.survey.stack
-        if job.wants_pages(header):
-            header, stack = header._replace(sizes=header.sizes * header.bands, bands=1, layered=False), True
+        job, header = self.job, settle(source.path, source.header, self.job.suits)
         suffix = job.suffix(source.path, header)
         kind = "arrays" if suffix == ".npy" else job.noun
-        stamp = Stamp(source.name, source.digest or "", job.key + "-stack" * self.survey.stack, kind)
-        return Task(source.path, stack, header, stamp, self.survey.output / f"{source.stem}{suffix}")
+        stamp = Stamp(source.name, source.digest or "", job.key + (self.survey.layers or ""), kind)
+        return Task(source.path, header, stamp, self.survey.output / f"{source.stem}{suffix}")
 
     def _is_current(self, path: Path, stamp: Stamp) -> bool:
         earlier = self.survey.earlier.get(stamp.image, {}).get(path)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 
 from torchtex._checks import check_integer, checked_device
+from torchtex.files.raster import Layers
 from torchtex.runs import machine, ranks
 from torchtex.runs.areas import check_table, write_table
 from torchtex.runs.job import Job
@@ -42,6 +43,7 @@ def process_files(
     *,
     overlays: PathLike | None = None,
     stack: bool = False,
+    layers: Layers | None = None,
     device: str | torch.device | None = None,
     workers: int | None = None,
     shared: bool = True,
@@ -50,7 +52,8 @@ def process_files(
 ) -> Report:
     """Write the job's result for each image in some files and folders, except those that are up to date.
 
-    With `stack`, a TIFF's layers are pages rather than bands. With `shared`, the ranks that `torchrun` starts
+    With `stack`, a TIFF's layers are pages; `layers="bands"` says that unnamed ones are bands.
+    With `shared`, the ranks that `torchrun` starts
     each take a share. Each bad file is passed to `on_error`; without one, an error follows the other files.
     """
     if not isinstance(job, Job):
@@ -59,7 +62,7 @@ def process_files(
         map(Path, [inputs] if isinstance(inputs, (str, os.PathLike)) else inputs),
         Path(output),
         None if overlays is None else Path(overlays),
-        stack=stack,
+        layers="pages" if stack else layers,
         shared=shared,
         progress=progress,
         on_error=on_error or (lambda _: None),
@@ -145,7 +148,9 @@ def _explained(task: Task, cause: str) -> str:
     """The models speak of batches, and know nothing of stacks."""
     if not cause.startswith("batch must have"):
         return cause
-    hint = "; if its layers are pages, pass --stack" if task.header.stackable and not task.stack else ""
+    hint = (
+        "; if its layers are pages, pass --stack" if task.header.stackable and not task.header.layers else ""
+    )
     return f"the image{cause.removeprefix('batch')}{hint}"
 
 

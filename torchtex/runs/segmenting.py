@@ -44,10 +44,7 @@ class Labels(Job):
         layout, first = self.layout(header), next(tiles)
         values = self.values(first, layout)
         unlabelled = unlabelled_value(values, self.colours)
-        table, palette = label_pixels(values, unlabelled), None
-        if self.palette and unlabelled <= 0xFF:
-            palette = np.zeros((256, 3), np.uint8)
-            palette[values] = as_rgb(self.palette)
+        table = label_pixels(values, unlabelled)
         areas: list[Counter[int]] = [Counter() for _ in layout.sizes]
 
         def pixels() -> Iterator[np.ndarray]:
@@ -63,7 +60,11 @@ class Labels(Job):
             return str(stamp._replace(unlabelled=unlabelled, classes=names, areas=counts))
 
         no_data = unlabelled if table.ndim == 1 else None
-        write_result(path, pixels(), layout, Style(False, palette, no_data, header.geotags), note)
+        names, colours = (
+            dict(zip(values, each or (), strict=False)) for each in (self.class_names, self.palette)
+        )
+        style = Style(no_data=no_data, class_names=names, colours=colours)
+        write_result(path, pixels(), layout, header, style, note)
 
     def draw(self, picture: Tensor, result: Decoded, stamp: Stamp) -> Tensor:
         stored = packed(result.pixels) if result.pixels.shape[2] == 3 else result.pixels[..., 0]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from torchtex.files.pixels import read_header
-from torchtex.files.raster import Header
+from torchtex.files.raster import Header, Layers
 from torchtex.runs import ranks
 from torchtex.runs.naming import name_outputs
 from torchtex.runs.ordered import ordered_map
@@ -38,12 +38,12 @@ class Survey:
         output: Path,
         overlays: Path | None,
         *,
-        stack: bool,
+        layers: Layers | None,
         shared: bool,
         progress: bool,
         on_error: Callable[[Exception], object],
     ) -> None:
-        self.output, self.overlays, self.stack, self.on_error = output, overlays, stack, on_error
+        self.output, self.overlays, self.layers, self.on_error = output, overlays, layers, on_error
         self.progress = progress and not ranks.local_rank()
         folders = _checked_folders(output, overlays)
         names = name_outputs(inputs, folders)
@@ -97,7 +97,7 @@ class Survey:
 
     def _read(self, path: Path, name: str, stem: str) -> Source | str:
         try:
-            header = read_header(path, self.stack)
+            header = read_header(path, self.layers)
             return Source(path, name, stem, header, file_digest(path) if name in self.earlier else None)
         except ValueError as error:
             return str(error)
