@@ -27,7 +27,7 @@ def test_the_layout_lists_every_part():
 
 
 def test_imports_run_one_way():
-    order, against = [*documented_order(), "__main__"], []
+    order, against = [*documented_order(), "__init__", "__main__"], []
     for file, name in imports():
         package, part, *_ = *name.split("."), None
         if package == "torchtex" and part not in order[: order.index(file.with_suffix("").parts[1]) + 1]:

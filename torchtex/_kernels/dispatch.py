@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.huge_pages import on_huge_pages
+from torchtex._modes import is_exporting_onnx
 
 Function = TypeVar("Function", bound=Callable[..., Tensor])
 
@@ -24,7 +25,7 @@ def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor
 
     The kernels are the functions called `name` in `cpu.py` and `cuda.py`, in the reference's folder.
     They take the operator's arguments, then fill a last one, made by `empty_result(*arguments)`.
-    A kernel that returns `NotImplemented` hands the call to the reference.
+    A kernel that returns `NotImplemented` hands the call to the reference, as does an export to ONNX.
     """
 
     @cache
@@ -59,7 +60,12 @@ def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor
     if (folder / "cuda.py").exists() and find_spec("triton"):
         _library.impl(name, run_cuda, "CUDA")
     torch.library.register_fake(f"torchtex::{name}", empty_result, lib=_library)
-    return cast(Function, getattr(torch.ops.torchtex, name).default)
+    operator = getattr(torch.ops.torchtex, name).default
+
+    def call(*arguments: Any) -> Tensor:
+        return reference(*arguments) if is_exporting_onnx() else operator(*arguments)
+
+    return cast(Function, call)
 
 
 def _plain(tensor: Tensor) -> Tensor:

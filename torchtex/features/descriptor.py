@@ -5,10 +5,10 @@ from itertools import product
 
 import torch
 from torch import Tensor, nn
-from torch.autograd import forward_ad
 
 from torchtex._checks import check_images
 from torchtex._kernels.huge_pages import on_huge_pages
+from torchtex._modes import holds_values, is_differentiated
 
 _STRIP_PIXELS = 1 << 18
 
@@ -29,28 +29,6 @@ class Descriptor(nn.Module):
         if isinstance(batch, Tensor) and batch.ndim == 3:
             return self.describe(batch[None])[0]
         return self.describe(batch)
-
-
-def is_differentiated(*tensors: Tensor) -> bool:
-    """Whether derivatives may be asked for, now or of an exported graph. The fast kernels have none."""
-    return (
-        (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors))
-        or torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-        or torch.compiler.is_exporting()
-    )
-
-
-def holds_values(tensor: Tensor) -> bool:
-    """False while the tensor is traced, faked, transformed or captured: its values cannot be read then."""
-    return not (
-        torch.compiler.is_compiling()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
-        or isinstance(tensor, torch._subclasses.FakeTensor)
-        or tensor.is_meta
-        or (tensor.is_cuda and torch.cuda.is_current_stream_capturing())
-    )
 
 
 def at_least_single(batch: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """Linear filtering: the one primitive under every bank, and the blurs made from it."""
 
 import math
-from functools import lru_cache
 from numbers import Real
 
 import torch
@@ -14,6 +13,7 @@ from torchtex._checks import (
     check_integer,
     check_same_device,
 )
+from torchtex._graphs import constant
 from torchtex._kernels import window as windows
 from torchtex._kernels.filter import (
     direct_reference,
@@ -24,7 +24,8 @@ from torchtex._kernels.filter import (
     separable_reference,
 )
 from torchtex._kernels.filter_fft import fft_reference, filter_fft, group_norms
-from torchtex.features.descriptor import at_least_single, holds_values, is_differentiated
+from torchtex._modes import is_differentiated, is_exporting_onnx
+from torchtex.features.descriptor import at_least_single
 
 METHODS = ("auto", "direct", "separable", "fft")
 _WIDEST_SIGMA = 1000
@@ -119,7 +120,7 @@ def reflect_pad(batch: Tensor, radius: int) -> Tensor:
 def gaussian_taps(sigma: float, like: Tensor) -> Tensor:
     """A Gaussian that sums to one, as `(1, n)` on the device of `like`."""
     dtype = torch.float64 if like.dtype == torch.float64 else torch.float32
-    return (_cached_taps if holds_values(like) else _taps)(sigma, dtype, like.device)
+    return constant(_taps, like, sigma, dtype)
 
 
 def _taps(sigma: float, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -128,14 +129,10 @@ def _taps(sigma: float, dtype: torch.dtype, device: torch.device) -> Tensor:
     return (-0.5 * x * x).softmax(1)
 
 
-@lru_cache(maxsize=256)
-def _cached_taps(sigma: float, dtype: torch.dtype, device: torch.device) -> Tensor:
-    with torch.inference_mode(False):  # a later call may want gradients
-        return _taps(sigma, dtype, torch.device("cpu")).to(device)
-
-
 def _direct_is_faster(batch: Tensor, kernels: Tensor) -> bool:
     """Judged by one plane, so that an image's result does not depend on its batch."""
+    if is_exporting_onnx():
+        return True  # runtimes' transforms are slow or absent
     if torch.compiler.is_exporting() and not all(isinstance(side, int) for side in batch.shape[2:]):
         return True  # tiles would pin the exported graph to one size
     taps = kernels.shape[1] * kernels.shape[2]

@@ -9,22 +9,23 @@ from torch import Tensor
 
 from torchtex._kernels.dispatch import primitive
 from torchtex._kernels.filter import direct_reference
+from torchtex._modes import holds_values
 
 
 def disc_masks(radius: int, orientations: int) -> Tensor:
     """`(1 + orientations, side, side)` on the CPU: the disc, then its halves as +1 and −1."""
     x = torch.arange(-radius, radius + 1, dtype=torch.float64, device="cpu")
-    angles = torch.arange(orientations, dtype=torch.float64, device="cpu") * torch.pi / orientations
+    angles = x.new_tensor([turn * torch.pi / orientations for turn in range(orientations)])
     ahead = x * angles.cos()[:, None, None] + x[:, None] * angles.sin()[:, None, None]
     disc = x**2 + x[:, None] ** 2 <= radius**2
-    return torch.cat([disc[None], disc * ahead.round(decimals=9).sign()]).float()
+    return torch.cat([disc[None], disc * (ahead.abs() > 1e-9) * ahead.sign()]).float()
 
 
 def reference(codes: Tensor, bins: int, radius: int, orientations: int) -> Tensor:
     """`(B, H, W)` codes to `(B, orientations, H, W)`, one bin at a time."""
     masks = disc_masks(radius, orientations).to(codes.device)
     result = empty_gradients(codes, bins, radius, orientations).zero_()
-    for code in codes.unique():
+    for code in codes.unique() if holds_values(codes) else range(bins):
         counts = direct_reference((codes == code).float(), masks).round_()
         result.addcdiv_(counts[:, 1:].square_(), counts[:, :1].clamp_(min=1))
     return result.div_(masks[0].sum())

@@ -4,13 +4,14 @@ A program compares the discs of a few pixels with each bin, in registers. The te
 zeros and ones by the masks, which gives every count exactly.
 """
 
-from functools import lru_cache
+import math
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from torchtex._graphs import constant
 from torchtex._kernels.filter import reflect
 from torchtex._kernels.half_disc import disc_masks
 
@@ -20,12 +21,13 @@ STEP = 32  # pixels of the disc in one product
 def half_disc_chi2(codes: Tensor, bins: int, radius: int, orientations: int, result: Tensor) -> None:
     height, width = codes.shape[1:]
     padded = reflect(codes.int(), radius, radius, radius, radius).contiguous()
-    offsets, masks, area = _tables(radius, orientations, padded.shape[2], codes.device)
+    places, masks = constant(_places, codes, radius), constant(_masks, codes, radius, orientations)
+    area = sum(2 * math.isqrt(radius**2 - y**2) + 1 for y in range(-radius, radius + 1))
     group = min(max(16, triton.next_power_of_2(bins)), 64)
     pixels = max(4096 // (group * masks.shape[1]), 1)
     _compare[(triton.cdiv(codes.numel(), pixels),)](
         padded,
-        offsets,
+        places,
         masks,
         result,
         codes.numel(),
@@ -42,21 +44,26 @@ def half_disc_chi2(codes: Tensor, bins: int, radius: int, orientations: int, res
     )
 
 
-@lru_cache(maxsize=64)
-def _tables(radius: int, orientations: int, stride: int, device: torch.device) -> tuple[Tensor, Tensor, int]:
-    """The offset of each pixel of the disc and its row of masks, padded with zeros; and the disc's area."""
+def _places(radius: int, device: torch.device) -> Tensor:
+    """The row and column of each pixel of the disc, padded with zeros."""
+    places = disc_masks(radius, 1)[0].nonzero()
+    return (
+        torch.nn.functional.pad(places, (0, 0, 0, -len(places) % STEP)).to(device, torch.int32).contiguous()
+    )
+
+
+def _masks(radius: int, orientations: int, device: torch.device) -> Tensor:
+    """A row of masks for each of those pixels, padded with zeros."""
     masks = disc_masks(radius, orientations)
-    y, x = masks[0].nonzero().T
-    spare, columns = -len(y) % STEP, max(16, triton.next_power_of_2(len(masks)))
-    offsets = torch.nn.functional.pad(y * stride + x, (0, spare))
-    rows = torch.nn.functional.pad(masks[:, y, x].T, (0, columns - len(masks), 0, spare))
-    return offsets.to(device, torch.int32), rows.to(device, torch.float16).contiguous(), len(y)
+    rows, columns = masks[:, masks[0] > 0].T, max(16, triton.next_power_of_2(len(masks)))
+    padded = torch.nn.functional.pad(rows, (0, columns - len(masks), 0, -len(rows) % STEP))
+    return padded.to(device, torch.float16).contiguous()
 
 
 @triton.jit
 def _compare(
     codes: tl.tensor,
-    offsets: tl.tensor,
+    places: tl.tensor,
     masks: tl.tensor,
     result: tl.tensor,
     count: tl.tensor,
@@ -82,7 +89,8 @@ def _compare(
         sums = tl.zeros((PIXELS * GROUP, MASKS), tl.float32)
         for start in range(0, AREA, STEP):
             taps = start + tl.arange(0, STEP)
-            seen = tl.load(corner[:, None] + tl.load(offsets + taps)[None, :])
+            offsets = tl.load(places + 2 * taps) * (width + 2 * RADIUS) + tl.load(places + 2 * taps + 1)
+            seen = tl.load(corner[:, None] + offsets[None, :])
             hits = (seen[:, None, :] == bins[None, :, None]).to(tl.float16)
             weights = tl.load(masks + taps[:, None] * MASKS + m[None, :])
             sums = tl.dot(tl.reshape(hits, (PIXELS * GROUP, STEP)), weights, sums)

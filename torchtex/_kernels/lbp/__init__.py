@@ -7,6 +7,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from torchtex._graphs import constant
 from torchtex._kernels.dispatch import primitive
 from torchtex._kernels.filter import reflect
 
@@ -35,7 +36,7 @@ def lbp_reference(images: Tensor, points: int, radius: float, method: str, compa
 
     bits = (is_set(*sample) for sample in circle(points, radius))
     if compact and method == "ror":
-        return code_table(points, method, compact, images.device)[encode(bits, points, "default")].long()
+        return constant(code_table, images, points, method, compact)[encode(bits, points, "default")].long()
     return encode(bits, points, method)
 
 
@@ -62,10 +63,10 @@ def encode(bits: Iterable[Tensor], points: int, method: str) -> Tensor:
     if "uniform" not in method:
         pattern = first.long()
         for point, bit in enumerate(bits, 1):
-            pattern.add_(bit, alpha=1 << point)
+            pattern = pattern + bit * (1 << point)
         code = pattern
         for _ in range(points - 1 if method == "ror" else 0):
-            pattern = pattern >> 1 | (pattern & 1) << (points - 1)
+            pattern = pattern // 2 + pattern % 2 * (1 << (points - 1))
             code = code.minimum(pattern)
         return code
     # A uniform pattern has at most one run of ones, which starts `turn` points short of a full circle.
@@ -73,22 +74,21 @@ def encode(bits: Iterable[Tensor], points: int, method: str) -> Tensor:
     runs, turn = torch.zeros_like(ones), torch.zeros_like(ones)
     for point, bit in enumerate(bits, 1):
         starts, previous = bit & ~previous, bit
-        ones += bit
-        runs += starts
-        turn.add_(starts, alpha=points - point)
-    runs += first & ~previous
+        ones += bit.int()
+        runs += starts.int()
+        turn += starts.int() * (points - point)
+    runs += (first & ~previous).int()
     if method == "uniform":
         return ones.where(runs <= 1, points + 1).long()
     return (1 + (ones - 1) * points + turn).clamp(min=0).where(runs <= 1, points * (points - 1) + 2).long()
 
 
-@lru_cache
 def code_table(points: int, method: str, compact: bool, device: torch.device) -> Tensor:
     """The int32 code of every pattern of up to `TABLE_POINTS` points."""
     patterns = torch.arange(1 << points, device="cpu")
-    codes = encode((patterns >> point & 1 == 1 for point in range(points)), points, method)
+    codes = encode((patterns // (1 << point) % 2 == 1 for point in range(points)), points, method)
     if compact and method == "ror":
-        codes = codes.unique(return_inverse=True)[1]
+        codes = (codes == patterns).cumsum(0)[codes] - 1  # the rank among the least rotations
     return codes.int().to(device)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from torchtex._graphs import constant
 from torchtex._kernels.cpu import run_parallel, strict_jit
 from torchtex._kernels.filter import reflect
 from torchtex._kernels.lbp import METHODS, TABLE_POINTS, WORD_POINTS, circle, code_table, tie_tolerance
@@ -21,7 +22,7 @@ def lbp_codes(images: Tensor, points: int, radius: float, method: str, compact: 
     padded = reflect(images, *[math.ceil(radius)] * 4).contiguous().numpy()
     corners, weights = _samples(points, radius, padded.dtype)
     table = (
-        code_table(points, method, compact, images.device).numpy() if points <= TABLE_POINTS else _NO_TABLE
+        constant(code_table, images, points, method, compact).numpy() if points <= TABLE_POINTS else _NO_TABLE
     )
     tolerance = padded.dtype.type(-tie_tolerance(images.dtype))
     arguments = (

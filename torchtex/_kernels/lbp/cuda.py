@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from torchtex._graphs import constant
 from torchtex._kernels.cuda import locate, mirror
 from torchtex._kernels.lbp import TABLE_POINTS, WORD_POINTS, circle, code_table, tie_tolerance
 
@@ -18,7 +19,7 @@ def lbp_codes(images: Tensor, points: int, radius: float, method: str, compact: 
     count, height, width = images.shape
     if images.dtype != torch.float32 or points > WORD_POINTS or height * width >= 1 << 31:
         return NotImplemented
-    table = code_table(points, method, compact, images.device) if points <= TABLE_POINTS else None
+    table = constant(code_table, images, points, method, compact) if points <= TABLE_POINTS else None
     _code[(count * triton.cdiv(height, _ROWS) * triton.cdiv(width, _COLUMNS),)](
         images,
         table,

@@ -12,8 +12,8 @@ def reference(features: Tensor, centres: Tensor) -> Tensor:
     least = torch.full_like(codes, torch.inf, dtype=features.dtype)
     for index, centre in enumerate(centres):
         distance = (features - centre[:, None, None]).square().sum(1)
-        codes.masked_fill_(distance < least, index)
-        least = torch.fmin(least, distance)
+        nearer = distance < least
+        codes, least = codes.masked_fill(nearer, index), distance.where(nearer, least)
     return codes
 
 
