@@ -18,6 +18,7 @@ GROUPS = {
     "[Recipes](recipes.md)": ["recipes"],
     "[Files](files.md) and [runs](runs.md)": ["files", "runs"],
     "[Descriptors](descriptors.md)": ["features"],
+    "[Measuring texture](measuring.md)": ["tables"],
     "[Textons and histograms](textons.md)": ["textons", "histograms"],
     "[Graph cuts](graph-cuts.md) and other labelling": ["labelling"],
     "[Boundaries](boundaries.md)": ["boundaries"],

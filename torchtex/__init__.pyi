@@ -94,6 +94,8 @@ from .recipes import RECIPES as RECIPES
 from .recipes import Recipe as Recipe
 from .segmenter import Segmenter as Segmenter
 from .segmenter import load as load
+from .tables.table import texture_table as texture_table
+from .tables.transformer import TextureFeatures as TextureFeatures
 from .textons.assignment import SoftTextons as SoftTextons
 from .textons.assignment import assign_textons as assign_textons
 from .textons.assignment import soft_assign_textons as soft_assign_textons

@@ -12,6 +12,7 @@ from torchtex._intensities import black_and_white, intensities
 Array = Tensor | np.ndarray
 
 MOST_COLOURS = 4  # a last axis this short, after longer ones, holds the channels of a picture
+SHARED_TYPES = np.bool_, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64
 
 
 def image_tensor(
@@ -44,8 +45,15 @@ def image_tensor(
 
 def label_tensor(labels: Array, name: str = "labels", axes: str = "H, W") -> Tensor:
     """int64 labels. A masked value is -1, for unlabelled. An array may hold whole numbers as floats."""
+    return integer_tensor(labels, name, axes).to(torch.int64, copy=not isinstance(labels, Tensor))
+
+
+def integer_tensor(labels: Array, name: str = "labels", axes: str = "H, W") -> Tensor:
+    """`label_tensor` in any integer type, for a caller that only reads. It may share the array's memory."""
     _check_array(labels, name, axes)
-    if not isinstance(labels, Tensor):
+    if type(labels) is np.ndarray and labels.dtype in SHARED_TYPES and labels.flags.carray:
+        labels = torch.from_numpy(labels)
+    elif not isinstance(labels, Tensor):
         stored = np.asarray(np.ma.filled(labels, 0))
         with np.errstate(invalid="ignore"):
             whole = np.array(stored, np.int64, order="C")
@@ -55,7 +63,18 @@ def label_tensor(labels: Array, name: str = "labels", axes: str = "H, W") -> Ten
             whole[np.ma.getmaskarray(labels)] = -1
         labels = torch.from_numpy(whole)
     check_labels(labels, name, axes)
-    return labels.long()
+    return labels
+
+
+def stored_range(image: Array) -> tuple[int, int] | None:
+    """The values of an integer image that `image_tensor` makes 0 and 1. None for any other image."""
+    if isinstance(image, Tensor):
+        if image.is_floating_point() or image.dtype == torch.bool:
+            return None
+        return black_and_white(torch.iinfo(image.dtype).min, torch.iinfo(image.dtype).max)
+    if image.dtype.kind not in "iu":
+        return None
+    return black_and_white(np.iinfo(image.dtype).min, np.iinfo(image.dtype).max)
 
 
 def _check_array(value: Any, name: str, axes: str) -> None:
@@ -67,10 +86,9 @@ def _check_array(value: Any, name: str, axes: str) -> None:
 
 
 def _scaled(image: Tensor) -> Tensor:
-    if image.is_floating_point() or image.dtype == torch.bool:
+    if (stored := stored_range(image)) is None:
         return image.float()
-    limits = torch.iinfo(image.dtype)
-    black, white = black_and_white(limits.min, limits.max)
+    black, white = stored
     # A GPU divides by a number through its reciprocal, which rounds differently. It does not by a tensor.
     return (image.float() - black) / image.new_full((), float(white - black), dtype=torch.float32)
 

@@ -18,9 +18,11 @@ from torchtex._kernels import (
     halve,
     lbp,
     nearest,
+    region_pairs,
     softmax,
     window,
 )
+from torchtex.tables.regions import Regions
 
 
 @dataclass
@@ -74,6 +76,12 @@ def eight_bit(*shape):
 def greys(levels, *shape):
     """Levels, and -1 for missing pixels."""
     return torch.randint(-1, levels, shape, dtype=torch.int32)
+
+
+def regions(count, *shape):
+    """The runs and bounds of scattered regions."""
+    found = Regions.labelled(codes(count + 1, *shape))
+    return found.runs, found.bounds
 
 
 def gaussians(groups, members, depth):
@@ -205,6 +213,13 @@ CASES = [
         long_uniform=lambda: (eight_bit(1, 4, 99).cumsum(2), 17, 1, "uniform", False),
         two_words=lambda: (eight_bit(1, 4, 99), 33, 1, "nri_uniform", False),
         plain=lambda: (eight_bit(2, 5, 131), 8, 1, "ror", True),
+    ),
+    *cases(
+        "region_pair_totals",
+        region_pairs.reference,
+        past_the_image=lambda: (greys(3, 1, 1, 4, 5), *regions(2, 1, 4, 5), 3, [0, 0, 5, 1, 0, 0, 0, 3, -4]),
+        many_pairs=lambda: (greys(2, 1, 1, 300, 400), *regions(1, 1, 300, 400), 2, [0, 0, 1]),
+        plain=lambda: (greys(9, 2, 4, 7, 11), *regions(3, 4, 7, 11), 9, [0, 0, 1, 1, -1, 1, 2, 0, -2]),
     ),
     *cases(
         "glcm_statistics",

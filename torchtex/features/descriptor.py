@@ -36,7 +36,7 @@ def at_least_single(batch: Tensor) -> Tensor:
     return batch if batch.dtype == torch.float64 else batch.float()
 
 
-def check_unit_range(batch: Tensor, advice: str) -> None:
+def check_unit_range(batch: Tensor, advice: str, name: str = "batch") -> None:
     """Refuse images that are plainly on another scale than [0, 1]. Overshoot, as from resizing, passes."""
     if not holds_values(batch) or not batch.numel():
         return
@@ -44,7 +44,7 @@ def check_unit_range(batch: Tensor, advice: str) -> None:
     if not -0.5 <= low <= high <= 1.5:  # or a missing pixel hides the range
         low, high = torch.stack(batch.detach().nan_to_num(0.5, 0.5, 0.5).aminmax()).tolist()
         if low < -0.5 or high > 1.5:
-            raise ValueError(f"batch must lie in [0, 1], got values from {low:g} to {high:g}; {advice}")
+            raise ValueError(f"{name} must lie in [0, 1], got values from {low:g} to {high:g}; {advice}")
 
 
 def to_grey(batch: Tensor) -> Tensor:

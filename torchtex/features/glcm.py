@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Real
 
 import torch
 from torch import Tensor
 
-from torchtex._checks import check_images, check_integer, check_same_device
+from torchtex._checks import check_choice, check_images, check_integer, check_same_device
 from torchtex._kernels.glcm import glcm_statistics
+from torchtex._kernels.glcm.formulas import STATISTICS
 from torchtex.features.descriptor import Descriptor, at_least_single, check_unit_range
+from torchtex.features.levels import are_finite, check_levels, grey_levels
 
 FEATURES = ("energy", "entropy", "homogeneity", "contrast", "correlation")
 ANGLES = (0, 45, 90, 135)
@@ -37,10 +38,8 @@ def glcm_features(
     offsets = _checked_offsets(window, levels, distance, angles, value_range)
     if value_range is None:
         check_unit_range(batch, "scale it, or pass value_range=(low, high)")
-    low, high = value_range or (0, 1)
     values = at_least_single(batch.detach())
-    scaled = (values if low == 0 else values - low) * (levels / (high - low))
-    grey = scaled.clamp_(0, levels - 1).nan_to_num_(-1).int()
+    grey = grey_levels(values, levels, value_range)
     if mask is not None:
         grey = torch.where(_checked_mask(mask, batch), grey, -1)
     count, channels, height, width = batch.shape
@@ -54,14 +53,10 @@ def _checked_offsets(
 ) -> list[int]:
     """The steps down and across of each direction in turn, rounded as in scikit-image."""
     check_integer(window, "window", 2, 1023)
-    check_integer(levels, "levels", 2, 65536)
+    check_levels(levels, value_range)
     check_integer(distance, "distance")
-    if not _are_finite(angles):
+    if not are_finite(angles):
         raise ValueError(f"angles must be a list of degrees, got {angles!r}")
-    if value_range is not None and not (
-        _are_finite(value_range) and len(value_range) == 2 and value_range[0] < value_range[1]
-    ):
-        raise ValueError(f"value_range must be (low, high) with low < high, got {value_range!r}")
     steps = [distance * wave(math.radians(angle)) for angle in angles for wave in (math.sin, math.cos)]
     offsets = [math.floor(abs(step) + 0.5) * (1 if step > 0 else -1) for step in steps]
     if max(abs(offset) for offset in offsets) >= window:
@@ -69,10 +64,11 @@ def _checked_offsets(
     return offsets
 
 
-def _are_finite(values: object) -> bool:
-    if not isinstance(values, (list, tuple)) or not values:
-        return False
-    return all(isinstance(value, (int, float, Real)) and abs(float(value)) < math.inf for value in values)
+def check_statistics(statistics: Sequence[str]) -> None:
+    if not isinstance(statistics, (list, tuple)) or not statistics:
+        raise ValueError(f"statistics must be a list of names, got {statistics!r}")
+    for name in statistics:
+        check_choice(name, "each statistic", STATISTICS)
 
 
 def _checked_mask(mask: Tensor, batch: Tensor) -> Tensor:

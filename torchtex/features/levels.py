@@ -1,0 +1,82 @@
+"""Dividing values into the grey levels that co-occurrence counts."""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+
+import torch
+from torch import Tensor
+
+from torchtex._checks import check_integer
+
+SAMPLE = 1024  # values enough to tell where the bulk of an image lies
+TAIL = 0.05  # the share on each side that is not the bulk: glints, clouds and hot pixels
+NARROW = 1 / 16  # of the range: all that 12 bits fill of 16
+FEWEST_LEVELS = 4
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+def grey_levels(values: Tensor, levels: int, value_range: Sequence[float] | None) -> Tensor:
+    """int32 levels that divide the range, by default [0, 1], evenly. NaN gives -1."""
+    low, high = value_range or (0, 1)
+    scaled = (values - low).mul_(levels) if low else values * levels
+    if high - low != 1:  # last, and by a tensor, so that a whole number on the edge of a level is not rounded
+        scaled /= values.new_full((), float(high - low))
+    return scaled.clamp_(0, levels - 1).nan_to_num_(-1).int()
+
+
+def check_levels(levels: int, value_range: Sequence[float] | None) -> None:
+    check_integer(levels, "levels", 2, 65536)
+    if value_range is not None and not (
+        are_finite(value_range) and len(value_range) == 2 and value_range[0] < value_range[1]
+    ):
+        raise ValueError(f"value_range must be (low, high) with low < high, got {value_range!r}")
+
+
+def are_finite(values: object) -> bool:
+    if not isinstance(values, (list, tuple)) or not values:
+        return False
+    return all(isinstance(value, (int, float, Real)) and abs(float(value)) < math.inf for value in values)
+
+
+def check_stored_range(value_range: Sequence[float], what: str) -> None:
+    """A range for integers is in their own units."""
+    if value_range[0] >= 0 and value_range[1] <= 1:
+        raise ValueError(
+            f"value_range must be in the units of {what}, as (200, 3200) would be, got {tuple(value_range)}, "
+            "which is within [0, 1]"
+        )
+
+
+def check_not_flat(sample: Tensor, levels: int, name: str, stored: tuple[int, int] | None = None) -> None:
+    """Refuse values scaled from wide integers, if their bulk falls in a level or two of [0, 1].
+
+    `stored` are the integers that became 0 and 1, where the caller knows them. An image that is
+    really flat passes, and so do 8-bit values, whose type tells their range.
+    """
+    values = sample.detach().cpu().double().numpy()
+    values = values[(values != 0) & (values < 1)]  # without fill, saturation and NaN
+    if not len(values):
+        return
+    values.sort()
+    tail = int(TAIL * len(values))
+    low, high = values[tail], values[-1 - tail]
+    if not 0 < high - low <= min(NARROW, FEWEST_LEVELS / levels):
+        return
+    eight_bit, sixteen_bit = (
+        abs(values * top - (values * top).round()).max() < top / 2**22 for top in (255, 65535)
+    )
+    if (eight_bit and high - low > 1 / 256) or not (stored or sixteen_bit):
+        return
+    black, white = stored or (0, 1)
+    low, high = (round(black + value * (white - black), 0 if stored else 4) for value in (low, high))
+    raise ValueError(
+        f"{name} would look flat: most values lie from {low:g} to {high:g}, but the {levels} levels divide "
+        f"{black} to {white}; pass value_range=(low, high), the same for all images that you compare"
+    )
+
+
+def scattered(total: int, count: int, device: torch.device) -> Tensor:
+    """`count` indices below `total`, or all of them, spread evenly and in step with no width."""
+    places = torch.arange(min(total, count), device=device)
+    return places if total <= count else places * (int(total * _GOLDEN) | 1) % total

@@ -1,0 +1,1 @@
+"""Tables of texture: a row of named numbers for each image or region."""
