@@ -49,7 +49,8 @@ class Cooccurrence:
     def _grey(self, stack: Stack) -> Tensor:
         self._check_scale(stack)
         pixels = stack.pixels if stack.known is None else stack.pixels.where(stack.known, torch.nan)
-        grey = on_huge_pages(pixels.new_empty(pixels.shape, dtype=torch.int32))
+        dtype = torch.int8 if self.levels <= 128 else torch.int32  # regions are read in no order
+        grey = on_huge_pages(pixels.new_empty(pixels.shape, dtype=dtype))
         most = CACHED_PIXELS if pixels.is_cpu else pixels.numel()
         for values, place in zip(pixels.flatten().split(most), grey.view(-1).split(most), strict=True):
             if stack.stored and self.value_range:

@@ -5,6 +5,7 @@ from functools import cached_property, reduce
 from operator import and_
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -28,9 +29,9 @@ class Regions:
         """A region for each label above 0."""
         begins = torch.ones(stack.shape, dtype=torch.bool, device=stack.device)
         torch.ne(stack[..., 1:], stack[..., :-1], out=begins[..., 1:])
-        edges = pad(begins.flatten().nonzero()[:, 0], (0, 1), value=stack.numel())
+        edges = pad(_where(begins), (0, 1), value=stack.numel())
         owners = stack.flatten()[edges[:-1]].long()
-        kept = (owners > 0).nonzero()[:, 0]
+        kept = _where(owners > 0)
         owners, order = owners[kept].sort(stable=True)
         labels, counts = owners.unique_consecutive(return_counts=True)
         return cls(labels, edges.unfold(0, 2, 1)[kept[order]], pad(counts.cumsum(0), (1, 0)), stack.shape)
@@ -60,6 +61,11 @@ class Regions:
         places = scattered(int(ends[-1]) if len(ends) else 0, count, ends.device)
         runs = torch.searchsorted(ends, places, right=True)
         return self.runs[runs, 1] - (ends[runs] - places)
+
+
+def _where(mask: Tensor) -> Tensor:
+    """The flat indices of the True values. NumPy finds them five times as fast as PyTorch."""
+    return torch.from_numpy(np.flatnonzero(mask.numpy())) if mask.is_cpu else mask.flatten().nonzero()[:, 0]
 
 
 def interiors(numbers: Tensor) -> Iterator[Tensor]:

@@ -13,7 +13,7 @@ from torchtex._kernels.glcm.pairs import overlap, pair_totals, widest_float
 
 
 def reference(grey: Tensor, runs: Tensor, bounds: Tensor, levels: int, offsets: list[int]) -> Tensor:
-    """int32 levels `(N, D, H, W)`, -1 where missing, to `(N, regions, directions, SUMS)`.
+    """Integer levels `(N, D, H, W)`, -1 where missing, to `(N, regions, directions, SUMS)`.
 
     `offsets` is the step of each direction in turn: deeper, down, across.
     """

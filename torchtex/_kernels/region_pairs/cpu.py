@@ -1,7 +1,7 @@
 """A Numba kernel for co-occurrence within regions.
 
 A region's pairs are where its runs meet its runs shifted by a step, so no label is looked up. One matrix
-serves region after region, and only the cells that a region touched are read and cleared.
+serves region after region, and a small region reads and clears only the cells that it touched.
 """
 
 import math
@@ -35,17 +35,16 @@ def _n_log_n(n: int, table: np.ndarray) -> float:
 
 @inline_jit
 def _count(
-    voxels: np.ndarray, spans: np.ndarray, shape: Any, step: Any, shift: int, matrix: Any, touched: Any
+    voxels: np.ndarray, spans: np.ndarray, shape: Any, step: Any, side: int, matrix: Any, cells: Any
 ) -> int:
-    """Count a region's pairs, list the cells that they fall in, and return how many those are.
+    """Count a region's pairs. Unless `cells` is None, list the cells that they fall in, and return how many.
 
     `spans` has each run's start, stop, slice, row and the start of its line.
     """
     depth, height, width = shape
     deeper, down, across = step
     offset = (deeper * height + down) * width + across
-    corner = (1 << shift) + 1  # the first row and column are for missing pixels
-    cells, partner, one = np.uintp(0), 0, np.uintp(1)
+    listed = partner = 0
     for run in range(len(spans)):
         if not (0 <= spans[run, 2] + deeper < depth and 0 <= spans[run, 3] + down < height):
             continue
@@ -56,29 +55,40 @@ def _count(
         other = partner
         while other < len(spans) and spans[other, 0] < stop:
             for at in range(max(start, spans[other, 0]), min(stop, spans[other, 1])):
-                cell = np.uintp((voxels[np.uintp(at - offset)] << shift) + voxels[np.uintp(at)] + corner)
-                before = matrix[cell]
-                matrix[cell] = before + 1
-                touched[cells] = cell
-                cells += one if before == 0 else np.uintp(0)
+                i, j = voxels[np.uintp(at - offset)], voxels[np.uintp(at)]
+                cell = np.uintp((i + 1) * side + j + 1)
+                if cells is not None:
+                    cells[listed, 0], cells[listed, 1] = min(i, j), max(i, j)
+                    listed += matrix[cell] == 0
+                matrix[cell] += 1
             other += 1
-    return np.intp(cells)
+    return listed
 
 
 @inline_jit
-def _total(matrix: Any, touched: Any, cells: int, shift: int, histograms: Any, table: Any, out: Any) -> None:
-    """Write the totals of the matrix to `out`, and leave the matrix and the histograms empty."""
+def _list_cells(matrix: np.ndarray, side: int, cells: np.ndarray) -> int:
+    """List the cells that hold pairs, on one side of the diagonal, and return how many."""
+    listed = 0
+    for low in range(1, side):
+        for high in range(low, side):
+            cells[np.uintp(listed), 0], cells[np.uintp(listed), 1] = low - 1, high - 1
+            listed += (matrix[np.uintp(low * side + high)] | matrix[np.uintp(high * side + low)]) != 0
+    return listed
+
+
+@inline_jit
+def _total(matrix: Any, side: int, cells: Any, histograms: Any, table: Any, out: Any) -> None:
+    """Write the totals of the matrix to `out`, and leave these cells and the histograms empty."""
     by_level, by_sum, by_gap = histograms
     pairs = level_sum = 0
-    lowest, highest, squares, cell_logs = len(by_level), 0, 0.0, 0.0
-    for cell in touched[:cells]:
-        i, j = cell >> shift, cell & ((1 << shift) - 1)
-        mirror = np.uintp((j << shift) + i)
-        n = matrix[np.uintp(cell)]
-        matrix[np.uintp(cell)] = 0
+    lowest, highest, squares, cell_logs = side, 0, 0.0, 0.0
+    for index in range(len(cells)):
+        low, high = np.intp(cells[index, 0]), np.intp(cells[index, 1])
+        cell, mirror = np.uintp((low + 1) * side + high + 1), np.uintp((high + 1) * side + low + 1)
+        n = matrix[cell]
+        matrix[cell] = 0
         n += matrix[mirror]
         matrix[mirror] = 0
-        low, high = min(i, j) - 1, max(i, j) - 1
         if low >= 0:
             pairs += n
             level_sum += n * (low + high)
@@ -131,19 +141,25 @@ def _total_regions(
 ) -> None:
     _, depth, height, width = grey.shape
     _, regions, directions, _ = result.shape
-    shift = int(math.log2(levels)) + 1
-    matrix, touched = np.zeros((levels + 1) << shift, np.int64), np.empty((levels + 1) ** 2 + 1, np.int32)
+    shape, side = (depth, height, width), levels + 1  # the first row and column are for missing pixels
+    matrix, cells = np.zeros(side * side, np.int64), np.empty((side * side + 1, 2), np.int16)
     histograms = np.zeros(levels, np.int64), np.zeros(2 * levels, np.int64), np.zeros(levels, np.int64)
-    spans = np.empty((np.diff(bounds).max(), 5), np.int64)
+    spans, size = np.empty((np.diff(bounds).max(), 5), np.int64), 0
     for item in range(start, stop):
         n, region, direction = item // (regions * directions), item // directions % regions, item % directions
-        own = spans[: bounds[region + 1] - bounds[region]]
+        voxels, own = grey[n].reshape(-1), spans[: bounds[region + 1] - bounds[region]]
         if item == start or direction == 0:
+            size = 0
             for run in range(len(own)):
                 first, last = runs[bounds[region] + run, 0], runs[bounds[region] + run, 1]
                 line = first // width
                 own[run, 0], own[run, 1], own[run, 4] = first, last, line * width
                 own[run, 2], own[run, 3] = divmod(line, height)
+                size += last - first
         step = steps[direction, 0], steps[direction, 1], steps[direction, 2]
-        cells = _count(grey[n].reshape(-1), own, (depth, height, width), step, shift, matrix, touched)
-        _total(matrix, touched, cells, shift, histograms, table, result[n, region, direction])
+        if 2 * size < len(matrix):
+            listed = _count(voxels, own, shape, step, side, matrix, cells)
+        else:  # searching the matrix takes less than keeping the list
+            _count(voxels, own, shape, step, side, matrix, None)
+            listed = _list_cells(matrix, side, cells)
+        _total(matrix, side, cells[:listed], histograms, table, result[n, region, direction])
