@@ -21,6 +21,13 @@ def default_model():
     return torchtex.fit_samples([grain(torch.zeros(96, 96)), grain(torch.ones(96, 96))])
 
 
+@pytest.fixture(params=["one process", "workers"])
+def as_if_on_a_gpu(request, monkeypatch):
+    """Options for a run whose batches go through the thread that feeds a device."""
+    monkeypatch.setattr("torchtex.runs.run._gpu", lambda _: torch.device("cpu"))
+    return {"workers": 2 * (request.param == "workers")}
+
+
 @pytest.fixture(autouse=True)
 def in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -1,5 +1,6 @@
 """Inputs for runs, and ways to look at what they leave."""
 
+import copy
 import csv
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import torch
 from PIL import Image
 
 from tests.scenes import disc, grain
+from torchtex.cli import main
 
 
 def scene(rows=48, columns=48):
@@ -23,12 +25,23 @@ def labels_of(model, pixels):
     return model(torch.from_numpy(pixels)[None, None] / 255)[0]
 
 
+def other(model):
+    """A model whose labels are 1 and 86."""
+    changed = copy.deepcopy(model)
+    changed.values += 1
+    return changed
+
+
+def run(command):
+    return main(command.split())
+
+
 def visible(folder):
     """Each file's bytes by its name within the folder, apart from the table's receipts."""
     files = [path for path in Path(folder).rglob("*") if path.is_file() and path.parent.name != ".torchtex"]
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
-def table(folder="out"):
-    with Path(folder, "areas.csv").open(encoding="utf-8-sig", newline="") as file:
+def table(folder="out", name="areas.csv"):
+    with Path(folder, name).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))

@@ -10,9 +10,8 @@ import torch
 from PIL import Image
 
 import torchtex
-from tests.runs.files import labels_of, save, scene, table, visible
+from tests.runs.files import labels_of, run, save, scene, table, visible
 from tests.scenes import disc
-from torchtex.cli import main
 from torchtex.runs import Boundaries, Cluster, Features, Segment, process_files
 from torchtex.runs.naming import name_outputs
 
@@ -23,10 +22,6 @@ GEOTAGS = [
     (34735, "H", 12, (1, 1, 0, 2, 1026, 34737, 7, 0, 3072, 0, 1, 32633), True),
     (34737, "s", 0, "UTM 33|", True),
 ]
-
-
-def run(command):
-    return main(command.split())
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -101,7 +96,7 @@ def test_the_table_counts_each_class_and_keeps_names_as_text(model):
     rows, inside = table(), int((torchtex.read_mask("out/=1+1.png") == 85).sum())
     assert [row["image"] for row in rows] == ["./-x/y.tif", "./=1+1.tif", "é;@a,b.tif"]
     assert 0 < inside < 44 * 48
-    assert {name: float(value) for name, value in list(rows[1].items())[1:]} == pytest.approx(
+    assert {name: float(value) for name, value in list(rows[1].items())[1:-2]} == pytest.approx(
         {
             "page": 0,
             "pixels 0": 44 * 48 - inside,
@@ -247,7 +242,9 @@ def test_a_module_that_no_worker_could_be_sent_stays_in_this_process(monkeypatch
             assert batch.shape[2] == 48
             return 1 - batch
 
-    monkeypatch.setattr("torchtex.runs.run.WORTH_A_WORKER", 1)
+    monkeypatch.setattr("torchtex.runs.staffing.WORTH_A_WORKER", 1)
+    monkeypatch.setattr("torchtex.runs.staffing.forks", lambda: False)
+    monkeypatch.setattr("torchtex.runs.pipeline.Workers", None)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     save("in/a.png"), save("in/b.png")
     process_files(Features(Local()), "in", "out", device="cpu")

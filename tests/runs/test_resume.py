@@ -1,6 +1,5 @@
 """A run does what is missing or out of date, and nothing else."""
 
-import copy
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -12,19 +11,14 @@ import tifffile
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, PngImagePlugin
+from PIL import PngImagePlugin
 
 import torchtex
-from tests.runs.files import save, scene, table, visible
+from tests.runs.files import other, save, scene, table, visible
 from torchtex.cli import main
 from torchtex.files.atomic import MARK
-from torchtex.runs import Boundaries, Cluster, Features, Segment, areas, process_files
-
-
-def other(model):
-    changed = copy.deepcopy(model)
-    changed.values += 1
-    return changed
+from torchtex.runs import Boundaries, Cluster, Features, Segment, process_files
+from torchtex.runs.sheets import write_sheet
 
 
 def killed_at(step):
@@ -126,25 +120,13 @@ def test_another_models_result_is_no_answer_when_this_one_fails(model):
     assert [row["image"] for row in table()] == ["b.png"]
 
 
-def corrected(path):
-    with Image.open(path) as picture:
-        chunks = PngImagePlugin.PngInfo()
-        for key, text in picture.text.items():
-            chunks.add_text(key, text)
-        picture.point(lambda value: 85 - value).save(path, pnginfo=chunks)
-
-
-def annotated(path):
-    path.write_bytes(path.read_bytes() + b"my notes")
-
-
-@pytest.mark.parametrize(("name", "edit"), [("a.png", corrected), ("areas.csv", annotated)])
-def test_a_result_that_somebody_has_edited_is_theirs(model, name, edit):
+def test_a_table_that_somebody_has_edited_is_theirs(model):
     save("in/a.png")
     process_files(Segment(model), "in", "out")
-    edit(Path("out", name))
+    with Path("out/areas.csv").open("a") as file:
+        file.write("my notes")
     before = visible("out")
-    with pytest.raises(FileExistsError, match=f"{name} exists and torchtex did not write it"):
+    with pytest.raises(FileExistsError, match=r"areas\.csv exists and torchtex did not write it"):
         process_files(Segment(other(model)), "in", "out")
     assert visible("out") == before
 
@@ -155,20 +137,6 @@ def test_a_marked_result_with_no_stamp_is_redone(model):
     save("in/a.png"), save("out/a.png", pnginfo=mark)
     assert process_files(Segment(model), "in", "out").written
     assert torch.equal(torchtex.read_mask("out/a.png").unique(), model.values)
-
-
-@pytest.mark.parametrize("in_place", [True, False])
-def test_a_tiff_that_a_gis_has_edited_is_theirs_though_its_stamp_remains(model, in_place):
-    tifffile.imwrite("a.tif", np.stack([scene(), scene()]))
-    process_files(Segment(model), "a.tif", "out")
-    assert process_files(Segment(model), "a.tif", "out").kept
-    with tifffile.TiffFile("out/a.tif") as result:
-        strip = result.pages[0].dataoffsets[0]
-    with Path("out/a.tif").open("r+b") as file:
-        file.seek(*((strip, 0) if in_place else (0, 2)))
-        file.write(b"a new strip")
-    with pytest.raises(FileExistsError, match=r"a\.tif exists .* edited"):
-        process_files(Segment(other(model)), "a.tif", "out")
 
 
 def test_an_overlay_is_not_taken_for_the_label_map(model):
@@ -205,19 +173,18 @@ def test_the_code_and_private_settings_of_a_users_module_count():
     assert len({key(lambda _, x: x + 1), key(lambda _, x: x + 2), key(lambda _, x: x + 1, scale=2)}) == 3
 
 
-def test_the_table_waits_for_no_busy_rank_and_misses_none_that_ends(model):
-    job, gather, folder = Segment(model), areas._gather, Path("out")
-    process_files(job, save("a.png"), folder)
-    rows = iter([b"one", b"two"])
-    with patch.object(areas, "_gather", lambda _: next(rows)):
-        areas.write_table(folder)
-    assert (folder / "areas.csv").read_bytes() == b"one"
+def test_the_table_waits_for_no_busy_rank_and_misses_none_that_ends():
+    path, rows = Path("areas.csv"), iter([[[1]], [[2]]])
+    write_sheet(path, lambda: next(rows))
+    assert path.read_text("utf-8-sig") == "1\n"
+    results = [[1]]
 
-    def overtaken(folder):
-        stale, areas._gather = gather(folder), gather
-        process_files(job, save("b.png"), folder)
+    def overtaken():
+        stale = list(results)
+        if len(results) == 1:
+            results.append([2])
+            write_sheet(path, lambda: results)
         return stale
 
-    with patch.object(areas, "_gather", overtaken):
-        areas.write_table(folder)
-    assert [row["image"] for row in table()] == ["a.png", "b.png"]
+    write_sheet(path, overtaken)
+    assert path.read_text("utf-8-sig") == "1\n2\n"

@@ -83,6 +83,14 @@ def test_labels_show_no_seam(default_model, device, workers):
     assert int(table()[0]["pixels 1"]) == tiled.sum()
 
 
+@pytest.mark.parametrize("storage", [{"tile": (16, 16)}, {"compression": "zlib"}])
+def test_tiles_through_a_device(model, as_if_on_a_gpu, storage):
+    tifffile.imwrite("a.tif", pixels := scene(200, 200), **storage)
+    with tiles_of(64, Segment):
+        process_files(Segment(model), "a.tif", "out", **as_if_on_a_gpu)
+    assert torch.equal(torchtex.read_mask("out/a.png"), labels_of(model, pixels))
+
+
 def test_boundaries_and_their_overlay_share_one_exposure():
     pixels, _ = patchwork(300, 420)
     save("a.png", np.uint8(pixels * np.linspace(0.2, 1, 420)))
@@ -103,6 +111,20 @@ def test_clusters_keep_their_numbers_across_tiles():
     assert max(agreement, 1 - agreement) > 0.95
 
 
+def test_a_class_that_fills_a_small_part_of_a_huge_image_is_found():
+    truth = torch.zeros(2304, 2304, dtype=torch.int64)
+    truth[:, 1152:] = 1
+    pixels = (255 * grain(truth)[0].clamp(0, 1)).byte().numpy()
+    small = slice(640, 900), slice(620, 880)  # between the crops of an even grid
+    pixels[small] = np.random.default_rng(0).integers(0, 256, (260, 260))
+    with tiles_of(1024, Cluster):
+        process_files(Cluster(3), save("a.png", pixels), "out")
+    labels = torchtex.read_mask("out/a.png")
+    found = labels == labels[small].flatten().mode().values
+    assert found[small].float().mean() > 0.9
+    assert found.sum() < 1.2 * 260**2
+
+
 def test_a_damaged_tile_leaves_no_file(model):
     tifffile.imwrite("a.tif", scene(200, 200), compression="zlib", tile=(16, 16))
     data = Path("a.tif").read_bytes()
@@ -114,6 +136,6 @@ def test_a_damaged_tile_leaves_no_file(model):
 
 def test_only_large_images_are_tiled_and_huge_tiffs_stay_tiffs(model):
     job = Segment(model)
-    large, huge = Header(((4000, 6000),), 1), Header(((9000, 9000),), 1)
+    large, huge = Header(((4000, 6000),), 1, "TIFF"), Header(((9000, 9000),), 1, "TIFF")
     assert (job.layout(Header(((2048, 2048),), 1)).side, job.layout(large).side) == (None, 1024)
     assert [job.suffix(Path("a.tif"), header) for header in (large, huge)] == [".png", ".tif"]

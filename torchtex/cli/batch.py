@@ -1,17 +1,18 @@
 """What the commands that work through files share."""
 
 import argparse
+import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchtex.cli import report
-from torchtex.cli.options import add_device, add_stack, chosen_device
+from torchtex.cli.options import add_device, add_stack, chosen_device, pixel_size
 
 if TYPE_CHECKING:
     from torchtex.runs.job import Job
-    from torchtex.runs.run import Report
+    from torchtex.runs.run import Run
     from torchtex.runs.survey import Survey
 
 
@@ -19,9 +20,10 @@ def add_batch_options(parser: argparse.ArgumentParser, overlays: bool = True) ->
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders of them")
     add("-o", "--output", required=True, type=Path, metavar="DIR", help="mirrors the input's folders")
-    parser.set_defaults(overlays=None)
+    parser.set_defaults(overlays=None, probabilities=None, objects=False)
     if overlays:
         add("--overlays", type=Path, metavar="DIR", help="also draw each result on its image, in this folder")
+    add("--pixel-size", type=pixel_size, metavar="SIZE", help="such as 0.2um, in place of the files' own")
     add_stack(parser)
     add("--workers", type=int, metavar="N", help="worker processes; 0 for none (default: one a core)")
     add_device(parser)
@@ -35,51 +37,79 @@ def run_batch(arguments: argparse.Namespace, make_job: Callable[["Survey"], "Job
 
 
 def _run(arguments: argparse.Namespace, make_job: Callable[["Survey"], "Job"]) -> bool:
+    from torchtex.runs.stamps import OVERLAYS, PROBABILITIES, RESULT
     from torchtex.runs.survey import Survey
 
     # Headers are read before PyTorch is imported, so that a file past a limit is refused at once.
     survey = Survey(
         arguments.inputs,
-        arguments.output,
-        arguments.overlays,
+        {RESULT: arguments.output, PROBABILITIES: arguments.probabilities, OVERLAYS: arguments.overlays},
         layers=arguments.layers,
+        spacing=arguments.pixel_size,
         shared=True,
         progress=True,
         on_error=report,
     )
-    if survey.sources or (survey.failed and survey.earlier):
-        from torchtex.runs.run import run
+    if survey.sources or (survey.failed and survey.earlier[RESULT].is_in_use()):
+        from torchtex.runs.run import Run
 
-        job = make_job(survey)
-        _summarise(job, survey, run(job, survey, chosen_device(arguments), arguments.workers))
+        run = Run(make_job(survey), survey, chosen_device(arguments), arguments.workers, arguments.objects)
+        run.complete()
+        if run.report.written or run.report.kept:
+            lines = [*run.job.notes, _summary(run), *_shares(run)]
+            sys.stdout.write(
+                "".join(f"{line}\n" for line in lines)
+            )  # in one piece, as ranks share the stream
     return not survey.failed
 
 
-def _summarise(job: "Job", survey: "Survey", done: "Report") -> None:
-    from torchtex.runs.areas import TABLE
-    from torchtex.runs.stamps import read_stamp
+def _summary(run: "Run") -> str:
+    from torchtex.runs.areas import AREAS
+    from torchtex.runs.objects import OBJECTS
+    from torchtex.runs.stamps import OVERLAYS, PROBABILITIES
 
-    if not (outputs := [*done.written.values(), *done.kept.values()]):
-        return
-    total = len({*done.written, *done.kept, *done.failed})
-    parts = [f"wrote {len(done.written)} of {total} {job.noun} to {survey.output}"]
-    parts += [f"{len(done.kept)} were up to date"] * bool(done.kept)
-    stamps = [stamp for stamp in map(read_stamp, outputs) if stamp and stamp.areas]
-    if blanks := sorted({stamp.unlabelled or 0 for stamp in stamps}):
+    (written, kept, failed), folders, output = run.report, run.survey.folders, run.survey.output
+    total, corrected = len({*written, *kept, *failed}), len(run.plan.corrected)
+    parts = [f"wrote {len(written)} of {total} {run.job.noun} to {output}"]
+    parts += [f"{len(kept) - corrected} were up to date"] * (len(kept) > corrected)
+    parts += [f"{corrected} that somebody has edited stay as they are"] * bool(corrected)
+    if blanks := sorted({stamp.unlabelled or 0 for stamp in run.maps.values()}):
         parts += [f"{', or in deeper files '.join(map(str, blanks))} means unlabelled"]
-        parts += [f"class areas are in {survey.output / TABLE}"]
-    if survey.overlays:
-        classes = max((stamp.classes for stamp in stamps), key=len, default=())
-        parts += [f"overlays are in {survey.overlays}{_key(job, classes)}"]
-    sys.stdout.write("; ".join(parts) + "\n")  # in one piece, as ranks share the stream
+        parts += [f"class areas are in {output / AREAS}"]
+        parts += [f"objects are in {output / OBJECTS}"] * run.objects
+    if PROBABILITIES in folders:
+        parts += [f"probabilities are in {folders[PROBABILITIES]}"]
+    if OVERLAYS in folders:
+        parts += [f"overlays are in {folders[OVERLAYS]}{_key(run)}"]
+    return "; ".join(parts)
 
 
-def _key(job: "Job", classes: Sequence[str]) -> str:
+def _key(run: "Run") -> str:
     """The tints of the classes, unless their masks gave them colours."""
     from torchtex.plots.colours import COLOUR_NAMES
 
-    if not classes or job.colours or job.palette:
+    stamp = max(run.maps.values(), key=lambda stamp: len(stamp.classes), default=None)
+    if not stamp or stamp.colours or (stamp.unlabelled or 0) > 0xFFFF:
         return ""
-    return ", with " + ", ".join(
-        f"{name} in {tint}" for name, tint in zip(classes, COLOUR_NAMES, strict=False)
-    )
+    tints = zip(stamp.classes, COLOUR_NAMES, strict=False)
+    return ", with " + ", ".join(f"{name} in {tint}" for name, tint in tints)
+
+
+def _shares(run: "Run") -> list[str]:
+    """Only a model's classes mean the same in every image, and a rank waits until all the images are in."""
+    from torchtex.runs.areas import CONFIDENCE, mean_shares
+    from torchtex.runs.segmenting import Segment
+
+    unfinished = run.survey.ranks > 1 and len(run.maps) < len(run.survey.inputs)
+    if unfinished or not isinstance(run.job, Segment):
+        return []
+    count, shares = mean_shares(run.maps.values())
+    if not shares:
+        return []
+    width = max(map(len, shares))
+    lines = [
+        f"mean share over {count} images, with its {CONFIDENCE:.0%} interval:" if count > 1 else "shares:"
+    ]
+    for name, (mean, low, high) in shares.items():
+        lines += [f"  {name:{width}}  {mean:7.2%}" + f"  {low:.2%} to {high:.2%}" * (not math.isnan(low))]
+    return lines

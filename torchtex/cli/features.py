@@ -2,9 +2,6 @@
 
 import argparse
 import json
-from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchtex.cli.batch import add_batch_options, run_batch
@@ -13,8 +10,6 @@ from torchtex.features.registry import DESCRIPTORS
 if TYPE_CHECKING:
     from torchtex.runs.job import Job
     from torchtex.runs.survey import Survey
-
-TWELVE_BITS = 1 / 16  # of a 16-bit file's range
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,32 +48,9 @@ def _job(arguments: argparse.Namespace, survey: "Survey") -> "Job":
     from torchtex.runs.describing import Features
 
     settings = dict(arguments.settings)
-    if arguments.descriptor == "glcm" and "value_range" not in settings and _all_twelve_bits(survey.inputs):
-        settings["value_range"] = 0, TWELVE_BITS
-        print(f"no value is above 12 bits of 16, so the levels divide 0 to {TWELVE_BITS}")
-    job = Features({**settings, "name": arguments.descriptor}, grey=arguments.grey, format=arguments.format)
+    value_range = settings.pop("value_range", None)
+    descriptor = {**settings, "name": arguments.descriptor}
+    job = Features(descriptor, grey=arguments.grey, format=arguments.format, value_range=value_range)
     if arguments.components is not None:
         job.fit_components(arguments.components, survey.inputs, arguments.layers)
     return job
-
-
-def _all_twelve_bits(paths: Iterable[Path]) -> bool:
-    from torchtex.files.pixels import open_raster
-    from torchtex.files.results import Layout
-    from torchtex.runs.job import TILE_SIDE
-
-    found = False
-    for path in paths:
-        with (
-            suppress(ValueError, OSError),
-            open_raster(path, "pages") as raster,
-        ):  # reported when its turn comes
-            layout = Layout(raster.header.sizes, TILE_SIDE)
-            for page in range(len(layout.sizes)):
-                for window in layout.windows(page):
-                    tile = raster.read(page, window)
-                    known = tile.pixels if tile.missing is None else tile.pixels[~tile.missing.any(2)]
-                    if known.dtype.name != "uint16" or known.max(initial=0) >= 4096:
-                        return False
-                    found = True
-    return found

@@ -12,12 +12,14 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     way = parser.add_mutually_exclusive_group(required=True)
     way.add_argument("--model", type=Path, help="a file that `torchtex fit` saved")
     way.add_argument(
         "--classes", type=class_count, metavar="N|auto", help="find this many classes in each image"
     )
     add_batch_options(parser)
+    add("--objects", action="store_true", help="also measure each connected object, in objects.csv")
     add_recipe_options(parser)
 
 

@@ -59,6 +59,7 @@ class Header(NamedTuple):
     layers: Layers | None = None  # with which to open it again
     unsure: bool = False  # whether its layers are pages or bands. It cannot be read before `settle`
     stackable: bool = False  # "pages" would make pages of its bands
+    tiled: bool = False  # whether a window decodes without the rest of its rows
 
     @property
     def pixels(self) -> int:

@@ -62,6 +62,7 @@ class Tiff(Raster):
             sidecars=sidecars,
             unsure=any(part.unsure for part in parts),
             stackable=first.stackable,
+            tiled=tags.is_tiled,
         )
         self.header = microscopy.described(header, self.path, file, [part.series for part in parts])
         self.map = None

@@ -1,63 +1,80 @@
-"""The table of class areas. It is gathered from the label maps, so it outlasts kills and spans ranks."""
+"""The table of class areas, and what a run says of them."""
 
-import csv
-import hashlib
-import io
-import secrets
-from pathlib import Path
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
-from torchtex.files.atomic import foreign, write_atomically
-from torchtex.runs.stamps import stamped_results
+import numpy as np
 
-TABLE = "areas.csv"
-# A CSV has no place for a mark, so an empty file in this folder is named for each table that torchtex writes.
-RECEIPTS = ".torchtex"
+from torchtex.files.spacing import Spacing
+from torchtex.runs.sheets import path_as_text, rounded
+from torchtex.runs.stamps import Stamp
 
-
-def check_table(folder: Path) -> None:
-    table = folder / TABLE
-    if table.exists() and not _receipt(folder, table.read_bytes()).exists():
-        raise foreign(table)
+AREAS = "areas.csv"
+CONFIDENCE = 0.95
 
 
-def write_table(folder: Path) -> None:
-    """A row for each page of each label map in `folder`."""
-    table, latest = folder / TABLE, folder / RECEIPTS / "latest"
-    write_atomically(latest, secrets.token_bytes(16))
-    # We may write over the fuller table of a rank that ends meanwhile. It changes `latest`, so we look again.
-    seen = None
-    while seen != (seen := latest.read_bytes()):
-        text = _gather(folder)
-        check_table(folder)
-        if text is None:
-            table.unlink(missing_ok=True)
-        elif not table.exists() or table.read_bytes() != text:
-            write_atomically(_receipt(folder, text), b"")
-            write_atomically(table, text)
-
-
-def _receipt(folder: Path, text: bytes) -> Path:
-    return folder / RECEIPTS / hashlib.sha256(text).hexdigest()[:32]
-
-
-def _gather(folder: Path) -> bytes | None:
-    stamps = {stamp.image: stamp for _, stamp in sorted(stamped_results(folder)) if stamp.areas}
+def area_rows(stamps: Collection[Stamp]) -> Iterator[Sequence[Any]]:
+    """The headings, and then a row for each page or volume of these label maps."""
     if not stamps:
-        return None
-    names = dict.fromkeys(name for image in sorted(stamps) for name in stamps[image].classes)
-    text = io.StringIO()
-    table = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    columns = [f"{unit} {name}" for unit in ("pixels", "share") for name in names]
-    table.writerow(["image", "page", *columns, "unlabelled"])
-    for image, stamp in sorted(stamps.items()):
+        return
+    names = list(dict.fromkeys(name for stamp in stamps for name in stamp.classes))
+    unit = common_unit(stamps)
+    measures = sorted({measure_of(stamp) for stamp in stamps if spacing_of(stamp, unit)})
+    counted = [f"{kind} {name}" for kind in ("pixels", "share") for name in names]
+    measured = [f"{measure} {name}" for measure in measures for name in names]
+    calibration = ["unit", "pixel size"] if unit else []
+    yield ["image", "page", *counted, "unlabelled", *measured, *calibration, "unfamiliarity", "model"]
+    for stamp in stamps:
+        spacing = spacing_of(stamp, unit)
         for page, (unlabelled, *counts) in enumerate(stamp.areas):
-            pixels, total = dict(zip(stamp.classes, counts, strict=False)), sum(counts)
-            areas = [pixels.get(name, 0) for name in names]
-            shares = [round(area / total, 6) if total else None for area in areas]
-            table.writerow([_as_text(image), page, *areas, *shares, unlabelled])
-    return text.getvalue().encode("utf-8-sig", "backslashreplace")  # Excel needs the mark to read accents
+            by_name, total = dict(zip(stamp.classes, counts, strict=False)), sum(counts)
+            pixels = [by_name.get(name, 0) for name in names]
+            shares = [round(count / total, 6) if total else None for count in pixels]
+            row = [path_as_text(stamp.image), page, *pixels, *shares, unlabelled]
+            for measure in measures:
+                size = math.prod(spacing.sides) if spacing and measure == measure_of(stamp) else None
+                row += [size and float(f"{count * size:.12g}") for count in pixels]
+            if unit:
+                row += [f"{unit}{'³' if stamp.slices else '²'}", str(spacing)] if spacing else [None, None]
+            yield [*row, unfamiliarity(stamp, page), path_as_text(stamp.model)]
 
 
-def _as_text(name: str) -> str:
-    """A spreadsheet would run "=1+1.png" as a formula. "./=1+1.png" is text, and still the same path."""
-    return name if name[0].isalnum() or name[0] == "_" else f"./{name}"
+def measure_of(stamp: Stamp) -> str:
+    return "volume" if stamp.slices else "area"
+
+
+def common_unit(stamps: Collection[Stamp]) -> str:
+    """One for the whole table, so that its rows add up. Empty if no image is calibrated."""
+    units = Counter(Spacing(*stamp.spacing).unit for stamp in stamps if stamp.spacing)
+    return max(filter(None, units), key=units.__getitem__, default="")
+
+
+def spacing_of(stamp: Stamp, unit: str) -> Spacing | None:
+    spacing = Spacing(*stamp.spacing) if stamp.spacing else None
+    return spacing.to(unit) if spacing and spacing.unit else None
+
+
+def unfamiliarity(stamp: Stamp, page: int | None = None) -> float | None:
+    """The share of the labelled pixels of a page, or of them all, that are unlike any in training."""
+    pages = slice(None) if page is None else slice(page, page + 1)
+    labelled = sum(sum(counts[1:]) for counts in stamp.areas[pages])
+    return rounded(min(sum(stamp.unfamiliar[pages]) / labelled, 1)) if stamp.unfamiliar and labelled else None
+
+
+def mean_shares(stamps: Collection[Stamp]) -> tuple[int, dict[str, tuple[float, float, float]]]:
+    """The number of images, and each class's mean share with the ends of its interval by Student's t."""
+    from scipy.special import stdtrit
+
+    names = list(dict.fromkeys(name for stamp in stamps for name in stamp.classes))
+    pages = [dict(zip(stamp.classes, counts[1:], strict=False)) for stamp in stamps for counts in stamp.areas]
+    counts = np.array([[page.get(name, 0) for name in names] for page in pages if any(page.values())])
+    if not (count := len(counts)):
+        return 0, {}
+    shares = counts / counts.sum(1, keepdims=True)
+    means, margins = shares.mean(0), np.full(len(names), np.nan)
+    if count > 1:
+        margins = stdtrit(count - 1, (1 + CONFIDENCE) / 2) * shares.std(0, ddof=1) / math.sqrt(count)
+    ends = zip(means, (means - margins).clip(0), (means + margins).clip(None, 1), strict=True)
+    return count, dict(zip(names, ends, strict=True))

@@ -1,6 +1,7 @@
 """The job that writes descriptors."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -11,14 +12,28 @@ from torch import Tensor, nn
 
 from torchtex._checks import check_choice, check_integer
 from torchtex.features.descriptor import to_grey
+from torchtex.features.glcm import GLCM
 from torchtex.features.missing import FILL_REACH, fill_missing
 from torchtex.features.registry import make_descriptor
 from torchtex.files.folders import is_tiff
-from torchtex.files.pixels import open_raster, read_header, settle
-from torchtex.files.raster import Header, Layers
-from torchtex.files.results import Layout, Style, write_result
-from torchtex.runs.job import MOST_WHOLE_PIXELS, TILE_SIDE, Job, own_copy, tiled_past
-from torchtex.runs.stamps import Stamp, file_digest
+from torchtex.files.pixels import open_raster, read_header
+from torchtex.files.raster import Header, Layers, Raster
+from torchtex.files.results import Layout, Style
+from torchtex.runs.band_names import feature_names
+from torchtex.runs.job import (
+    MOST_WHOLE_PIXELS,
+    TILE_SIDE,
+    Arrays,
+    Encoded,
+    Job,
+    Scale,
+    Tensors,
+    own_copy,
+    tiled_past,
+)
+from torchtex.runs.levels import Levels
+from torchtex.runs.parallel import spread_over
+from torchtex.runs.stamps import RESULT, Stamp, file_digest
 from torchtex.textons.pca import PCA
 
 MOST_WHOLE_VALUES, TILE_VALUES = 1 << 27, 1 << 25
@@ -29,10 +44,11 @@ class Features(Job):
     """Float32 vectors `(D, H, W)` or codes `(H, W)`, by a descriptor or by what `make_descriptor` takes.
 
     With `grey`, it describes the luma of RGB images. `format` is "npy" or "tif"; by default, TIFFs and stacks
-    give TIFFs. A module of your own is run in tiles only if it has a `radius`.
+    give TIFFs. A module of your own is run in tiles only if it has a `radius`. The levels of a GLCM with no
+    range divide `value_range`, in the files' own values, or else the bulk of the files' values.
     """
 
-    noun = "feature maps"
+    noun, correctable = "feature maps", False
 
     def __init__(
         self,
@@ -40,17 +56,35 @@ class Features(Job):
         *,
         grey: bool = False,
         format: str | None = None,
+        value_range: Sequence[float] | None = None,
     ) -> None:
         check_choice(format, "format", (None, "npy", "tif"))
+        if value_range is not None:
+            GLCM(value_range=value_range)  # which checks it
         descriptor = own_copy(
             descriptor if isinstance(descriptor, nn.Module) else make_descriptor(descriptor)
         )
         super().__init__(descriptor, grey)
         self.descriptor, self.grey, self.format = descriptor, grey, format
+        self.unreduced = self.key  # before any principal components
+        self.levelled = [
+            part for part in descriptor.modules() if isinstance(part, GLCM) and not part.value_range
+        ]
         self.bins: int | None = getattr(descriptor, "bins", None)
         self.radius: int | None = getattr(descriptor, "radius", None)
         self.pca: PCA | None = None
         self.depths: dict[int, int] = {}
+        self.bulky, self.stated = self.bins is None, value_range
+        self.levels: Levels | None = None
+        if value_range is not None and not self.levelled:
+            raise ValueError("value_range is for a descriptor with grey levels and no range of its own")
+
+    def for_inputs(self, paths: Sequence[Path], layers: Layers | None) -> Job:
+        if self.levels or not self.levelled:
+            return self
+        job = copy.deepcopy(self)
+        job._choose_levels(paths, layers)
+        return job
 
     def takes(self, bands: int) -> bool:
         return self._probed_depth(bands) > 0
@@ -74,7 +108,16 @@ class Features(Job):
     def suffix(self, path: Path, header: Header) -> str:
         return f".{self.format or ('tif' if is_tiff(path) or len(header.sizes) > 1 else 'npy')}"
 
-    def score(self, batch: Tensor) -> list[Tensor]:
+    def stamp(self, plain: Stamp, path: Path, header: Header) -> Stamp:
+        return plain._replace(value_ranges=self.levels.ranges if self.levels else None)
+
+    def check(self, raster: Raster) -> None:
+        if self.levels:
+            self.levels.check(raster)
+
+    def score(self, batch: Tensor, scale: Scale) -> Tensors:
+        for part in self.levelled if self.levels else ():
+            part.value_range = self.levels.scaled(scale)
         batch = to_grey(batch) if self.grey else batch
         missing = ~batch.isfinite().all(1)
         whole = batch.is_cpu and not missing.any()
@@ -84,24 +127,30 @@ class Features(Job):
             wanted = "(B, D, H, W), or (B, H, W) and have `bins`"
             raise TypeError(f"descriptor must give {wanted}; {tuple(batch.shape)} gave {tuple(result.shape)}")
         if self.bins is not None:
-            return [result if whole else result.masked_fill(missing, self.bins)]
+            codes = result if whole else result.masked_fill(missing, self.bins)
+            return {RESULT: codes.to(torch.uint8 if self.bins <= 0xFF else torch.int32)}
         result = (self.pca(result) if self.pca else result).float()
-        return [result if whole else result.masked_fill(missing[:, None], torch.nan)]
+        return {RESULT: result if whole else result.masked_fill(missing[:, None], torch.nan)}
 
-    def write(self, path: Path, tiles: Iterator[np.ndarray], header: Header, stamp: Stamp) -> None:
-        style = Style(planes=True, no_data=np.nan)
+    def encode(self, results: Arrays, header: Header) -> Encoded:
         if self.bins is not None:
             dtype = np.min_scalar_type(self.bins if header.may_lack_data else self.bins - 1)
-            tiles = (tile.astype(dtype) for tile in tiles)
-            style = Style(no_data=self.bins if header.may_lack_data else None)
-        write_result(path, tiles, self.layout(header), header, style, stamp.__str__)
+            results = {RESULT: results[RESULT].astype(dtype, copy=False)}
+        return super().encode(results, header)
+
+    def style(self, output: str, header: Header, first: np.ndarray) -> Style:
+        if self.bins is not None:
+            return Style(no_data=self.bins if header.may_lack_data else None)
+        return Style(planes=True, no_data=np.nan, band_names=self._band_names(header, len(first)))
 
     def fit_components(self, count: int, paths: Sequence[Path], layers: Layers | None = None) -> Self:
         """Keep `count` principal components, the same for all images, fitted on files spread over `paths`."""
         check_integer(count, "components")
         if self.bins is not None:
             raise ValueError("principal components need vectors, but this descriptor gives codes")
-        chosen = _spread([*map(Path, paths)], PCA_FILES)
+        chosen = spread_over([*map(Path, paths)], PCA_FILES)
+        if self.levelled and not self.levels:
+            self._choose_levels([*map(Path, paths)], layers)
         generator, errors, self.pca = torch.Generator().manual_seed(0), [], None
         samples: dict[Path, Tensor] = {}
         for path in chosen:
@@ -119,17 +168,33 @@ class Features(Job):
         points = torch.cat(list(samples.values()))
         self.pca = PCA(count, points.shape[1]).fit(points[points.isfinite().all(1)])
         # The axes' last bits vary with the thread count, so their sources stand for them.
-        self.identify(self.descriptor, self.grey, count, [*map(file_digest, samples)])
+        self.identify(self.unreduced, count, [*map(file_digest, samples)])
         return self
+
+    def _choose_levels(self, paths: Sequence[Path], layers: Layers | None) -> None:
+        self.levels = Levels(paths, layers, self.settled, self.stated)
+        self.notes = self.levels.notes()
+        self.identify(self.key, self.levels)
+        self.unreduced = self.key
+
+    def _band_names(self, header: Header, count: int) -> list[str]:
+        if self.pca:
+            return [f"component {number}" for number in range(1, count + 1)]
+        bands = header.band_names or [f"band {number}" for number in range(1, header.bands + 1)]
+        return feature_names(self.descriptor, ["luma"] if self.grey and len(bands) == 3 else bands, count)
 
     @torch.no_grad()
     def _sample(self, path: Path, layers: Layers | None, count: int, generator: torch.Generator) -> Tensor:
-        with open_raster(path, settle(path, read_header(path, layers), self.suits).layers) as raster:
+        with open_raster(path, self.settled(path, read_header(path, layers)).layers) as raster:
             layout, samples = self.layout(raster.header), []
-            pages = _spread(range(len(layout.sizes)), PCA_TILES)
-            places = _spread([(page, window) for page in pages for window in layout.windows(page)], PCA_TILES)
+            pages = spread_over(range(len(layout.sizes)), PCA_TILES)
+            places = spread_over(
+                [(page, window) for page in pages for window in layout.windows(page)], PCA_TILES
+            )
             for place in places:
-                vectors = self.score(torch.from_numpy(raster.read(*place).floats())[None])[0][0].flatten(1)
+                decoded = raster.read(*place)
+                image = torch.from_numpy(decoded.floats())
+                vectors = self.score(image[None], Scale.of(decoded))[RESULT][0].flatten(1)
                 chosen = torch.randint(vectors.shape[1], (count // len(places) + 1,), generator=generator)
                 samples.append(vectors[:, chosen])
         return torch.cat(samples, 1).T
@@ -143,8 +208,3 @@ class Features(Job):
                 described = self.descriptor(to_grey(blank) if self.grey else blank)
                 self.depths[bands] = max(described.numel() // 32**2, 1)
         return self.depths[bands]
-
-
-def _spread(items: Sequence[Any], most: int) -> list[Any]:
-    count = min(len(items), most)
-    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]

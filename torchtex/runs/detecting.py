@@ -2,22 +2,21 @@
 
 import copy
 import os
-from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchtex._tiles import round_up
 from torchtex.boundaries.detector import BoundaryDetector
 from torchtex.boundaries.exposure import Range, sample_step, value_range
 from torchtex.boundaries.loading import load_boundaries
 from torchtex.boundaries.overlay import inked
 from torchtex.features.missing import FILL_REACH
 from torchtex.files.raster import Decoded, Header, Raster
-from torchtex.files.results import Layout, Style, write_result
-from torchtex.runs.job import TILE_SIDE, Job, own_copy
-from torchtex.runs.stamps import Stamp
+from torchtex.files.results import Layout
+from torchtex.runs.job import TILE_SIDE, Job, Scale, Tensors, own_copy
+from torchtex.runs.stamps import RESULT, Stamp
 
 
 class Boundaries(Job):
@@ -32,22 +31,18 @@ class Boundaries(Job):
         self.levels: Range | None = None
 
     def takes(self, bands: int) -> bool:
-        return bands == 1
+        return bands in (1, 3)
 
     def halo(self, header: Header) -> int:
-        reach, cell = self.detector.reach + FILL_REACH * header.may_lack_data, self.detector.cell
-        return -(-reach // cell) * cell
+        return round_up(self.detector.reach + FILL_REACH * header.may_lack_data, self.detector.cell)
 
     def for_tiles(self, raster: Raster, page: int) -> Job:
         job = copy.copy(self)
         job.levels = page_range(raster, page)
         return job
 
-    def score(self, batch: Tensor) -> list[Tensor]:
-        return [(255 * self.detector(batch, levels=self.levels)).round().byte()]
-
-    def write(self, path: Path, tiles: Iterator[np.ndarray], header: Header, stamp: Stamp) -> None:
-        write_result(path, tiles, self.layout(header), header, Style(), stamp.__str__)
+    def score(self, batch: Tensor, scale: Scale) -> Tensors:
+        return {RESULT: (255 * self.detector(batch, levels=self.levels)).round().byte()}
 
     def draw(self, picture: Tensor, result: Decoded, stamp: Stamp) -> Tensor:
         return inked(picture, torch.from_numpy(result.floats()[0]))

@@ -1,105 +1,69 @@
 """Computing a job's results for a batch, so that a bad image or a full device spoils no other."""
 
-import copy
 import math
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import operator
+import pickle
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from torchtex.runs.job import Job
-from torchtex.runs.workers import Workers
+from torchtex.runs.job import Arrays, Job, Scale, Tensors, score_stored
 
-Outcome = np.ndarray | str  # a result, or why there is none
+Outcome = Arrays | str  # an image's results, or why there are none
+Scoring = Callable[[bytes, Scale, Sequence[np.ndarray]], Tensors]
 
 
 class Engine:
-    """Computes in the calling thread, on the CPU."""
+    """A worker's or a thread's own. A `variant` is a pickled job to use in place of the run's, or empty."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, job: Job, on_device: Scoring | None = None, on_cpu: Callable[..., Any] = operator.call
+    ) -> None:
+        self.job, self.on_device, self.on_cpu = job, on_device, on_cpu
+        self.variant = lru_cache(8)(lambda variant: pickle.loads(variant) if variant else job)
         self.most_values = math.inf  # in a batch; lowered when memory runs out
 
-    def compute(self, job: Job, images: Sequence[np.ndarray]) -> list[Outcome]:
-        """Images of one shape go as one batch. If that fails, each half is tried on its own."""
-        values = len(images) * images[0].size
-        if len(images) == 1 or values <= self.most_values:
+    def compute(self, variant: bytes, scale: Scale, images: Sequence[np.ndarray]) -> list[Outcome]:
+        """Images of one shape and type go as one batch. If that fails, it is split and each part is tried.
+
+        A device gets only powers of two, so that it meets few shapes, and its captured work is used again.
+        """
+        count, values = len(images), len(images) * images[0].size
+        if count == 1 or (values <= self.most_values and not (self.on_device and count.bit_count() > 1)):
             try:
-                return list(self.attempt(job, images))
+                return self._attempt(variant, scale, images)
             except ValueError as error:
-                if len(images) == 1:
+                if count == 1:
                     return [str(error)]
             except (MemoryError, RuntimeError) as error:
                 if not _is_out_of_memory(error):
                     raise
                 self.most_values = min(self.most_values, values // 2)
-            if len(images) == 1:
-                return self.without_memory(job, images)
-        half = len(images) // 2
-        return self.compute(job, images[:half]) + self.compute(job, images[half:])
+            if count == 1 and self.on_device:
+                return Engine(self.job, on_cpu=self.on_cpu).compute(variant, scale, images)
+            if count == 1:
+                return ["there is not enough memory for it"]
+        split = power_of_two(count - 1)
+        return self.compute(variant, scale, images[:split]) + self.compute(variant, scale, images[split:])
 
-    def attempt(self, job: Job, images: Sequence[np.ndarray]) -> np.ndarray:
-        scores = [tensor.numpy() for tensor in _score(job, torch.from_numpy(np.stack(images)))]
-        return _finish(job, scores) if job.finishes else scores[0]
-
-    def without_memory(self, job: Job, images: Sequence[np.ndarray]) -> list[Outcome]:
-        return ["there is not enough memory for it"]
-
-
-class DeviceEngine(Engine):
-    """For many threads at once. One thread feeds the device, and `workers` finish what it has scored."""
-
-    def __init__(self, device: torch.device, workers: Workers | None) -> None:
-        super().__init__()
-        self.device, self.workers = device, workers
-        self.feeder = ThreadPoolExecutor(1, initializer=self.enter_device)
-        self.moved = lru_cache(8)(lambda job: copy.deepcopy(job).to(device))
-
-    def enter_device(self) -> None:
-        """Each thread has its own current GPU, and pinning memory would start the first one's context."""
-        if self.device.type == "cuda":
-            torch.cuda.set_device(self.device)
-
-    def attempt(self, job: Job, images: Sequence[np.ndarray]) -> np.ndarray:
-        on_gpu = self.device.type == "cuda"
-        batch = torch.empty(
-            len(images), *images[0].shape, dtype=torch.float32, device="cpu", pin_memory=on_gpu
-        )
-        np.stack(images, out=batch.numpy())
-        tensors, copied = self.feeder.submit(self._queue, job, batch).result()
-        if copied:
-            copied.synchronize()
-        scores = [tensor.numpy() for tensor in tensors]
-        if not job.finishes:
-            return scores[0]
-        if self.workers:
-            return self.workers.call(_finish, job, scores)
-        return self.feeder.submit(_finish, job, scores).result()
-
-    def without_memory(self, job: Job, images: Sequence[np.ndarray]) -> list[Outcome]:
-        return self.feeder.submit(Engine().compute, job, images).result()
-
-    def _queue(self, job: Job, batch: Tensor) -> tuple[list[Tensor], torch.cuda.Event | None]:
-        """On a GPU this only queues the work and its copy to pinned memory; the event marks their end."""
-        on_gpu = self.device.type == "cuda"
-        scores = _score(self.moved(job), batch.to(self.device, non_blocking=on_gpu))
-        tensors = [tensor.to("cpu", non_blocking=on_gpu) for tensor in scores]
-        if not on_gpu:
-            return tensors, None
-        return tensors, torch.cuda.current_stream().record_event(torch.cuda.Event(blocking=True))
+    def _attempt(self, variant: bytes, scale: Scale, images: Sequence[np.ndarray]) -> list[Outcome]:
+        job = self.variant(variant)
+        if self.on_device:
+            results = self.on_device(variant, scale, images)
+        else:
+            stored = np.empty((len(images), *images[0].shape), images[0].dtype.name)
+            results = self.on_cpu(score_stored, job, torch.from_numpy(np.stack(images, out=stored)), scale)
+        if job.finishes:
+            results = self.on_cpu(torch.no_grad()(job.finish), results)
+        return [{name: tensor[i].numpy() for name, tensor in results.items()} for i in range(len(images))]
 
 
-@torch.no_grad()
-def _score(job: Job, batch: Tensor) -> list[Tensor]:
-    with torch.autocast("cpu", enabled=False):  # a forked worker inherits its parent's
-        return job.score(batch)
-
-
-@torch.no_grad()
-def _finish(job: Job, scores: Sequence[np.ndarray]) -> np.ndarray:
-    return job.finish(*map(torch.from_numpy, scores)).numpy()
+def power_of_two(most: int) -> int:
+    """The greatest one up to `most`, and at least 1."""
+    return 1 << max(most.bit_length() - 1, 0)
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -1,29 +1,72 @@
 """What a run does to each image."""
 
 import copy
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
-from torchtex.files.raster import Decoded, Header, Raster
-from torchtex.files.results import Layout, result_suffix
+from torchtex._tiles import Tile, tiles
+from torchtex.files.pixels import settle
+from torchtex.files.raster import Decoded, Header, Layers, Raster
+from torchtex.files.results import Layout, Style, result_suffix
+from torchtex.files.spacing import Spacing
 from torchtex.runs.identity import identity_of
 from torchtex.runs.stamps import Stamp
 
 MOST_WHOLE_PIXELS, TILE_SIDE = 1 << 23, 1024
 
+Arrays = dict[str, np.ndarray]
+Tensors = dict[str, Tensor]
 Module = TypeVar("Module", bound=nn.Module)
 
 
+class Task(NamedTuple):
+    """An input, and its outputs that are due."""
+
+    path: Path
+    header: Header
+    outputs: dict[str, tuple[Path, Stamp]]  # their digests are empty until the file is read
+
+
+class Scale(NamedTuple):
+    """What the values of a file mean. They travel as they are stored, and are scaled on the device."""
+
+    dtype: str
+    offset: float
+    divisor: float
+
+    @classmethod
+    def of(cls, decoded: Decoded) -> "Scale":
+        stored = decoded.pixels if decoded.palette is None else decoded.palette
+        return cls(stored.dtype.name, decoded.offset, decoded.divisor)
+
+    def apply(self, stored: Tensor) -> Tensor:
+        """As `Decoded.floats`. A GPU would divide by a number through its reciprocal, and round otherwise."""
+        batch = stored.float() - self.offset if self.offset else stored.float()
+        return batch if self.divisor == 1 else batch / batch.new_full((), self.divisor)
+
+
+class Encoded(NamedTuple):
+    """A tile of each output as its file takes it, and counts to add up over the page."""
+
+    pixels: Arrays
+    tally: Counter[str]
+
+
 class Job(nn.Module):
-    """Images are scored in batches on the device, finished on the CPU, and written a tile at a time."""
+    """Images are scored in batches on the device, finished and encoded on the CPU, and written in tiles."""
 
     noun: str  # for its results
-    finishes = False  # whether there is work for `finish`
+    finishes = False  # whether `score` leaves work for `finish`
     adapts = False  # whether `for_tiles` must see a page before its tiles are scored
+    bulky = False  # whether its results take longer to send from a worker than to compute
+    correctable = True  # whether people edit its results
+    notes: Sequence[str] = ()  # what it chose, for the user
 
     def __init__(self, *identity: object) -> None:
         super().__init__()
@@ -33,15 +76,33 @@ class Job(nn.Module):
         """`identity` is all that the results depend on, besides the images."""
         self.key = identity_of(type(self).__name__, *identity)
 
+    def for_inputs(self, paths: Sequence[Path], layers: Layers | None) -> "Job":
+        """The job with whatever it must choose once for a whole run."""
+        return self
+
+    def with_probabilities(self) -> "Job":
+        raise ValueError("probabilities come only from a fitted model")
+
     def takes(self, bands: int) -> bool:
         """Whether images may have this many bands."""
         return True
 
-    def suits(self, header: Header) -> bool:
-        return self.takes(header.bands)
+    def settled(self, path: Path, header: Header, spacing: Spacing | None = None) -> Header:
+        """How a file is to be read, with the `spacing` that the user states. A `ValueError` refuses it."""
+        header = settle(path, header, lambda header: self.takes(header.bands))
+        if spacing and not spacing.z and (own := header.spacing) and own.z and own.unit:
+            spacing = spacing._replace(z=own.to(spacing.unit).z)
+        return header._replace(spacing=spacing or header.spacing)
+
+    def suffix(self, path: Path, header: Header) -> str:
+        return result_suffix(header)
+
+    def stamp(self, plain: Stamp, path: Path, header: Header) -> Stamp:
+        """With all that is known before the result is made."""
+        return plain
 
     def depth(self, header: Header) -> int:
-        """The values in a pixel of the result."""
+        """The values that `score` gives for a pixel."""
         return 1
 
     def layout(self, header: Header) -> Layout:
@@ -51,26 +112,47 @@ class Job(nn.Module):
         """The margin that a tile is read with."""
         raise NotImplementedError
 
-    def suffix(self, path: Path, header: Header) -> str:
-        return result_suffix(header)
+    def parts(self, header: Header) -> list[tuple[int, Tile]]:
+        """Each page's tiles, in the order of the layout."""
+        side = self.layout(header).side
+        halo = self.halo(header) if side else 0
+        tiled = {size: list(tiles(size, (side, side) if side else size, halo)) for size in set(header.sizes)}
+        return [(page, tile) for page, size in enumerate(header.sizes) for tile in tiled[size]]
+
+    def check(self, raster: Raster) -> None:
+        """Refuse a file by its values. This is done on the host, so that the device never waits."""
 
     def for_tiles(self, raster: Raster, page: int) -> "Job":
         """A job that treats all the tiles of this page alike."""
         raise NotImplementedError
 
-    def score(self, batch: Tensor) -> list[Tensor]:
-        """The arguments of `finish`, or without that stage, the results alone."""
+    def score(self, batch: Tensor, scale: Scale) -> Tensors:
+        """The results of a batch that is scaled already, or the arguments of `finish`."""
         raise NotImplementedError
 
-    def finish(self, *scores: Tensor) -> Tensor:
+    def finish(self, scores: Tensors) -> Tensors:
         raise NotImplementedError
 
-    def write(self, path: Path, tiles: Iterator[np.ndarray], header: Header, stamp: Stamp) -> None:
-        raise NotImplementedError
+    def encode(self, results: Arrays, header: Header) -> Encoded:
+        return Encoded(results, Counter())
+
+    def style(self, output: str, header: Header, first: np.ndarray) -> Style:
+        """Of an output, given its first tile."""
+        return Style()
+
+    def tallied(self, stamp: Stamp, tallies: Sequence[Counter[str]], style: Style) -> Stamp:
+        """With what was counted in each page of the result."""
+        return stamp
 
     def draw(self, picture: Tensor, result: Decoded, stamp: Stamp) -> Tensor:
         """An RGB `(3, H, W)` overlay of a written result on a grey or RGB picture in [0, 1]."""
         raise NotImplementedError
+
+
+@torch.no_grad()
+def score_stored(job: Job, stored: Tensor, scale: Scale) -> Tensors:
+    with torch.autocast("cpu", enabled=False):  # a forked worker inherits its parent's
+        return job.score(scale.apply(stored), scale)
 
 
 def tiled_past(header: Header, most_pixels: int, side: int) -> Layout:

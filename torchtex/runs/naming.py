@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from torchtex.files.folders import composed, find_files
-from torchtex.runs.stamps import source_of
+from torchtex.runs.records import listed_maps
+from torchtex.runs.stamps import is_result
 
 
 def name_outputs(inputs: Iterable[Path], folders: Sequence[Path]) -> dict[Path, tuple[str, str]]:
     """Each input image's path within its folder, and the stem of its results in the output `folders`.
 
     Inputs that share a stem, in any letter case, keep their suffix (`a.jpg.png`).
-    Results that lie in the same input folder as their images are no inputs.
+    The results of runs are inputs only in a folder that holds no other image.
     """
     names: dict[Path, Path] = {}
     for given in inputs:
@@ -43,15 +44,11 @@ def name_outputs(inputs: Iterable[Path], folders: Sequence[Path]) -> dict[Path, 
 def _inputs_in(given: Path, folders: Sequence[Path]) -> list[Path]:
     real, outputs = given.resolve(), [folder.resolve() for folder in folders]
     nested = [given / folder.relative_to(real) for folder in outputs if real in folder.parents]
-
-    def is_result(path: Path) -> bool:
-        if (name := source_of(path)) is None:
-            return False
-        return real in outputs or (given / name != path and (given / name).exists())
-
-    return [
-        path for path in find_files(given) if not (any(map(path.is_relative_to, nested)) or is_result(path))
-    ]
+    paths = [path for path in find_files(given) if not any(map(path.is_relative_to, nested))]
+    within = {above for folder in {path.parent for path in paths} for above in (folder, *folder.parents)}
+    corrected = {path for folder in within if folder.is_relative_to(given) for path in listed_maps(folder)}
+    images = [path for path in paths if not (path in corrected or is_result(path))]
+    return images if images or real in outputs else paths
 
 
 def _folded(name: Path | str) -> str:

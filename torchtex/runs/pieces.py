@@ -1,103 +1,143 @@
-"""From files to results: read in pieces, computed in batches, and written as the pieces come back."""
+"""From files to encoded results: read in pieces, as they are stored, and computed in batches."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, groupby
-from pathlib import Path
+import math
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
+from torchtex._tiles import Box, Tile
 from torchtex.files.pixels import open_raster
-from torchtex.files.raster import Header, Window
-from torchtex.runs.engine import Outcome
-from torchtex.runs.job import Job
-from torchtex.runs.stamps import Stamp, file_digest
+from torchtex.files.raster import Raster
+from torchtex.runs.engine import Engine, power_of_two
+from torchtex.runs.job import Encoded, Job, Scale, Task
+from torchtex.runs.stamps import input_digest
+
+SENT_AS_STORED = "uint8", "int8", "uint16", "int16", "float32"
+UNREADABLE = ValueError, OSError, MemoryError
 
 
-class Task(NamedTuple):
-    path: Path
-    header: Header
-    stamp: Stamp  # its digest is empty until the file is read
-    output: Path
+class Stored(NamedTuple):
+    pixels: np.ndarray  # with the bands first
+    scale: Scale
 
 
 class Piece(NamedTuple):
-    """A page, or a tile with its halo. The cause of a failure travels in place of the pixels."""
+    """A page, or a tile of one. The cause of a failure travels in place of the data."""
 
     task: Task
-    job: Job
-    data: Outcome
-    core: Window = (slice(None), slice(None))
+    page: int
+    tile: Tile
+    data: Stored | Encoded | str | None  # None if whoever computes it is to read it
+    variant: bytes = b""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return _sides(self.tile.padded)
+
+    @property
+    def pixels(self) -> int:
+        """Without the halo."""
+        return math.prod(_sides(self.tile.core))
 
 
-def read_pieces(job: Job, task: Task, adapt: Callable[[Job, Task, int], Job]) -> Iterator[Piece]:
-    layout = job.layout(task.header)
+def pieces_of(
+    job: Job, task: Task, adapt: Callable[[Task, int], bytes], read: bool = True
+) -> Iterator[Piece]:
     try:
         # Before the pixels: if the file changes meanwhile, the next run sees that it did.
-        task = task._replace(stamp=task.stamp._replace(digest=file_digest(task.path)))
-        with open_raster(task.path, task.header.layers) as raster:
-            if raster.header.sizes != layout.sizes:
-                raise ValueError("it changed during the run")
-            halo = job.halo(task.header) if layout.side else 0
-            for page, size in enumerate(layout.sizes):
-                suited = adapt(job, task, page) if layout.side and job.adapts else job
-                for window in layout.windows(page):
-                    wider, core = _with_halo(window, halo, size)
-                    yield Piece(task, suited, raster.read(page, wider).floats(), core)
-    except (ValueError, OSError, MemoryError) as error:
-        yield Piece(task, job, getattr(error, "strerror", None) or str(error))
+        task = with_digest(task)
+        with opened(task) as raster:
+            job.check(raster)
+            adapts = job.adapts and job.layout(task.header).side
+            for page, parts in groupby(job.parts(task.header), lambda part: part[0]):
+                variant = adapt(task, page) if adapts else b""
+                for _, tile in parts:
+                    yield Piece(
+                        task, page, tile, stored(raster, page, tile.padded) if read else None, variant
+                    )
+    except UNREADABLE as error:
+        yield Piece(task, 0, Tile((), (), ()), cause_of(error))
 
 
-def adapted(job: Job, task: Task, page: int) -> Job:
-    with open_raster(task.path, task.header.layers) as raster:
-        return job.for_tiles(raster, page)
+def with_digest(task: Task) -> Task:
+    digest = input_digest(task.path, task.header)
+    outputs = {name: (path, stamp._replace(digest=digest)) for name, (path, stamp) in task.outputs.items()}
+    return task._replace(outputs=outputs)
+
+
+def opened(task: Task) -> Raster:
+    raster = open_raster(task.path, task.header.layers)
+    if raster.header.sizes != task.header.sizes:
+        raster.close()
+        raise ValueError("it changed during the run")
+    return raster
+
+
+def stored(raster: Raster, page: int, box: Box) -> Stored:
+    decoded = raster.read(page, (box[0], box[1]))
+    scale = Scale.of(decoded)
+    if decoded.missing is None and scale.dtype in SENT_AS_STORED:
+        return Stored(np.moveaxis(decoded.shown(), -1, 0), scale)
+    return Stored(decoded._replace(offset=0, divisor=1).floats(), scale)
+
+
+def variant_for(engine: Engine, task: Task, page: int) -> bytes:
+    with opened(task) as raster:
+        return pickle.dumps(engine.on_cpu(engine.job.for_tiles, raster, page))
 
 
 def in_batches(pieces: Iterable[Piece], most_pixels: int) -> Iterator[list[Piece]]:
-    """Runs of pieces that have one job and shape, up to so many pixels."""
-    for (_, shape), alike in groupby(pieces, lambda piece: (piece.job, getattr(piece.data, "shape", None))):
-        batch = []
+    """Runs of pieces that have one variant and shape, up to so many pixels."""
+    for (_, shape), alike in groupby(pieces, lambda piece: (piece.variant, piece.shape)):
+        batch, most = [], power_of_two(most_pixels // math.prod(shape))
         for piece in alike:
             batch.append(piece)
-            if shape is None or (len(batch) + 1) * shape[1] * shape[2] > most_pixels:
+            if len(batch) == most:
                 yield batch
                 batch = []
         if batch:
             yield batch
 
 
-def computed(compute: Callable[..., list[Outcome]], batch: list[Piece]) -> list[Piece]:
-    if isinstance(batch[0].data, str):
-        return batch
-    outcomes = compute(batch[0].job, [piece.data for piece in batch])
-    return [
-        piece._replace(data=outcome if isinstance(outcome, str) else outcome[..., *piece.core])
-        for piece, outcome in zip(batch, outcomes, strict=True)
-    ]
+def computed(engine: Engine, batch: list[Piece]) -> list[Piece]:
+    """The pieces with their results, less the halos."""
+    if batch[0].data is None:
+        batch = _read(batch)
+    kinds: dict[tuple, dict[int, np.ndarray]] = defaultdict(dict)
+    for index, piece in enumerate(batch):
+        if isinstance(piece.data, Stored):
+            pixels, scale = piece.data
+            kinds[scale, pixels.dtype, pixels.shape][index] = pixels
+    for (scale, *_), images in kinds.items():
+        for index, outcome in zip(
+            images, engine.compute(batch[0].variant, scale, [*images.values()]), strict=True
+        ):
+            task, page, tile, *_ = batch[index]
+            if isinstance(outcome, str):
+                batch[index] = Piece(task, page, tile, outcome)
+            else:
+                results = {name: array[..., *tile.inner] for name, array in outcome.items()}
+                batch[index] = Piece(task, page, tile, engine.job.encode(results, task.header))
+    return batch
 
 
-def write_pieces(job: Job, tasks: Sequence[Task], batches: Iterable[list[Piece]]) -> list[str | None]:
-    """Why each task failed, or None. An error in writing, such as a full disk, is raised instead."""
-    files = groupby(chain.from_iterable(batches), lambda piece: piece.task)
-    causes: list[str | None] = []
-    for _, (task, pieces) in zip(tasks, files, strict=False):  # which leaves a failed last file unread
-        try:
-            job.write(task.output, map(_result, pieces), task.header, task.stamp)
-            causes.append(None)
-        except ValueError as error:
-            causes.append(str(error))
-    return causes
+def cause_of(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for it"
+    return getattr(error, "strerror", None) or str(error)
 
 
-def _result(piece: Piece) -> np.ndarray:
-    if isinstance(piece.data, str):
-        raise ValueError(piece.data)
-    return piece.data
+def _read(batch: list[Piece]) -> list[Piece]:
+    try:
+        with opened(batch[0].task) as raster:
+            return [piece._replace(data=stored(raster, piece.page, piece.tile.padded)) for piece in batch]
+    except UNREADABLE as error:
+        return [batch[0]._replace(data=cause_of(error))]
 
 
-def _with_halo(window: Window, halo: int, size: tuple[int, int]) -> tuple[Window, Window]:
-    """The window grown within the page, and where the given one lies in that."""
-    (rows, columns), (height, width) = window, size
-    top, left = max(rows.start - halo, 0), max(columns.start - halo, 0)
-    wider = slice(top, min(rows.stop + halo, height)), slice(left, min(columns.stop + halo, width))
-    return wider, (slice(rows.start - top, rows.stop - top), slice(columns.start - left, columns.stop - left))
+def _sides(box: Box) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in box)

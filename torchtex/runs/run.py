@@ -1,29 +1,38 @@
 """The batch runner: survey the inputs, plan the outputs, do what is due, and report."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from torchtex._checks import check_integer, checked_device
+from torchtex.files.atomic import ForeignFileError, is_theirs, remove_partial_files
 from torchtex.files.raster import Layers
-from torchtex.runs import machine, ranks
-from torchtex.runs.areas import check_table, write_table
-from torchtex.runs.job import Job
-from torchtex.runs.overlays import Overlay, draw_overlay
-from torchtex.runs.pieces import Task
+from torchtex.files.spacing import Spacing
+from torchtex.runs import ranks
+from torchtex.runs.areas import AREAS, area_rows, unfamiliarity
+from torchtex.runs.engine import Engine
+from torchtex.runs.job import Job, Task
+from torchtex.runs.label_maps import label_maps
+from torchtex.runs.objects import OBJECTS, kept_objects, measure_objects, object_rows
+from torchtex.runs.overlays import draw_overlay
+from torchtex.runs.pieces import cause_of
 from torchtex.runs.pipeline import Pipeline
 from torchtex.runs.plan import Plan
 from torchtex.runs.progress import progress_bar
 from torchtex.runs.segmenting import Labels
+from torchtex.runs.sheets import Rows, check_sheet, is_our_sheet, write_sheet
+from torchtex.runs.staffing import MOST_WORKERS, threads_and_processes
+from torchtex.runs.stamps import OVERLAYS, PROBABILITIES, RESULT, Stamp
 from torchtex.runs.survey import Survey
-from torchtex.runs.workers import can_work_on
 
-MOST_WORKERS = 1024
-WORTH_A_WORKER = 1 << 20  # pixels
+HIGH_UNFAMILIARITY = 0.25
+MOST_NAMED = 20
 
 PathLike = str | os.PathLike[str]
 
@@ -42,6 +51,9 @@ def process_files(
     output: PathLike,
     *,
     overlays: PathLike | None = None,
+    probabilities: PathLike | None = None,
+    objects: bool = False,
+    pixel_size: str | None = None,
     stack: bool = False,
     layers: Layers | None = None,
     device: str | torch.device | None = None,
@@ -52,111 +64,168 @@ def process_files(
 ) -> Report:
     """Write the job's result for each image in some files and folders, except those that are up to date.
 
-    With `stack`, a TIFF's layers are pages; `layers="bands"` says that unnamed ones are bands.
-    With `shared`, the ranks that `torchrun` starts
+    `pixel_size`, such as "0.2um" or "5,0.2,0.2um", replaces the files' own. With `stack`, a TIFF's layers are
+    pages; `layers="bands"` says that unnamed ones are bands. With `shared`, the ranks that `torchrun` starts
     each take a share. Each bad file is passed to `on_error`; without one, an error follows the other files.
     """
     if not isinstance(job, Job):
-        raise TypeError(f"job must be a Segment, Cluster, Boundaries or Features, got {type(job).__name__}")
+        raise TypeError(f"job must be one of the jobs in torchtex.runs, got {type(job).__name__}")
+    folders = {RESULT: output, PROBABILITIES: probabilities, OVERLAYS: overlays}
     survey = Survey(
         map(Path, [inputs] if isinstance(inputs, (str, os.PathLike)) else inputs),
-        Path(output),
-        None if overlays is None else Path(overlays),
+        {name: Path(folder) for name, folder in folders.items() if folder is not None},
         layers="pages" if stack else layers,
+        spacing=None if pixel_size is None else Spacing.parse(pixel_size),
         shared=shared,
         progress=progress,
         on_error=on_error or (lambda _: None),
     )
-    report = run(job, survey, device, workers)
+    report = Run(job, survey, device, workers, objects).complete()
     if report.failed and not on_error:
         causes = list(report.failed.values())
         raise ValueError(f"the rest are done, but {len(causes)} files failed: {'; '.join(causes[:5])}")
     return report
 
 
-def run(job: Job, survey: Survey, device: str | torch.device | None, workers: int | None) -> Report:
-    if workers is not None:
-        check_integer(workers, "workers", 0, MOST_WORKERS)
-    if survey.overlays and type(job).draw is Job.draw:
-        raise ValueError(f"{job.noun} have no overlays")
-    device, plan = _device(device), Plan(job, survey)
-    if isinstance(job, Labels):
-        check_table(survey.output)
-    report = Report({}, {task.path: task.output for task in plan.tasks}, survey.failed)
-    plan.remove_partial_files()
-    try:
-        if plan.due or plan.overlays:
-            with _pipeline(plan, device, workers) as pipeline:
-                _compute(pipeline, plan.due, survey, report)
-                _draw(pipeline, [one for one in plan.overlays if one.task.path not in survey.failed], survey)
-    except BaseException:
-        plan.remove_partial_files()  # of the workers that were stopped
-        raise
-    plan.retire_outdated()
-    if isinstance(job, Labels):
-        write_table(survey.output)
-    return report
+class Run:
+    """Making one changes nothing. Once it is complete, `maps` has the label maps of all ranks' inputs."""
+
+    def __init__(
+        self, job: Job, survey: Survey, device: str | torch.device | None, workers: int | None, objects: bool
+    ) -> None:
+        if workers is not None:
+            check_integer(workers, "workers", 0, MOST_WORKERS)
+        if OVERLAYS in survey.folders and type(job).draw is Job.draw:
+            raise ValueError(f"{job.noun} have no overlays")
+        if objects and not isinstance(job, Labels):
+            raise ValueError(f"{job.noun} have no objects")
+        self.survey, self.gpu, self.workers = survey, _gpu(device), workers
+        self.job = job.for_inputs(survey.inputs, survey.layers)
+        if PROBABILITIES in survey.folders:
+            self.job = self.job.with_probabilities()
+        self.plan = Plan(self.job, survey)
+        self.objects = objects or is_our_sheet(survey.output / OBJECTS)  # which must not go out of date
+        if isinstance(job, Labels):
+            for name in [AREAS, OBJECTS] if objects else [AREAS]:
+                check_sheet(survey.output / name)
+        self.report = Report(
+            {}, {task.path: task.outputs[RESULT][0] for task in self.plan.tasks}, survey.failed
+        )
+        self.maps: dict[Path, Stamp] = {}
+
+    def complete(self) -> Report:
+        plan, survey = self.plan, self.survey
+        plan.make_room()
+        try:
+            self._compute()
+            drawn = {task.path: task for task in plan.overlays if task.path not in survey.failed}
+            self._each("overlays", draw_overlay, drawn)
+        except BaseException:
+            remove_partial_files(plan.places)  # of the workers that were stopped
+            raise
+        plan.retire_outdated()
+        if isinstance(self.job, Labels):
+            self._tabulate_labels()
+        return self.report
+
+    def _pipeline(self, tasks: list[Task], gpu: torch.device | None) -> Pipeline:
+        return Pipeline(self.job, gpu, *threads_and_processes(self.job, tasks, bool(gpu), self.workers))
+
+    def _compute(self) -> None:
+        if not (due := self.plan.due):
+            return
+        pixels, lock = sum(task.header.pixels for task in due), Lock()
+        with (
+            self._pipeline(due, self.gpu) as pipeline,
+            progress_bar(f"0/{len(due)} files", pixels, "pixels", self.survey.progress) as bar,
+        ):
+
+            def advance(pixels: int) -> None:
+                with lock:
+                    bar.update(pixels)
+
+            for count, (task, failure) in enumerate(pipeline.run(due, advance), 1):
+                if failure is None:
+                    self.report.written[task.path] = self.report.kept.pop(task.path)
+                elif self.job.correctable and RESULT in task.outputs and is_theirs(task.outputs[RESULT][0]):
+                    self.plan.note_correction(task)
+                else:
+                    del self.report.kept[task.path]
+                    self.survey.fail(task.path, _explained(task, str(failure)))
+                bar.set_description_str(f"{count}/{len(due)} files", refresh=False)
+
+    def _each(self, name: str, function: Callable[[Job, Any], None], items: Mapping[Path, Any]) -> None:
+        """Work for the CPU on written results. A failure goes under its item's path."""
+        if not items:
+            return
+        with (
+            self._pipeline(self.plan.tasks[: len(items)], None) as pipeline,
+            progress_bar(name, len(items), "files", self.survey.progress) as bar,
+        ):
+            for (path, _), cause in pipeline.map(partial(_attempt, function), items.items()):
+                if cause is not None:
+                    self.survey.fail(path, cause)
+                bar.update()
+
+    def _tabulate_labels(self) -> None:
+        survey, folder, maps = self.survey, self.survey.output, dict[Path, Stamp]()
+
+        def gathered(rows: Callable[[], Rows]) -> Rows:
+            maps.clear()
+            maps.update(label_maps(folder, survey.searched, self.plan.corrected, survey.fail))
+            return rows()
+
+        write_sheet(folder / AREAS, partial(gathered, lambda: area_rows(maps.values())))
+        names = {name for name, _ in survey.names.values()}
+        self.maps = {path: stamp for path, stamp in maps.items() if stamp.image in names}
+        if self.objects:
+            ours = [path for path in maps if path in self.plan.places or path not in self.maps]
+            missing = {
+                path: (folder, path, maps[path]) for path in ours if kept_objects(folder, path) is None
+            }
+            self._each("objects", _find_objects, missing)
+            write_sheet(folder / OBJECTS, partial(gathered, lambda: object_rows(folder, maps)))
+        _warn_of_unfamiliar([stamp for path, stamp in self.maps.items() if path in self.plan.places])
 
 
-def _device(given: str | torch.device | None) -> torch.device:
-    """A GPU with no number is this rank's own."""
+def _gpu(given: str | torch.device | None) -> torch.device | None:
+    """None for the CPU. A GPU with no number is this rank's own."""
     device = checked_device(given, "device")
     if device.type != "cuda" or device.index is not None:
-        return device
+        return None if device.type == "cpu" else device
     rank = ranks.local_rank()
     return torch.device(
         "cuda", torch.cuda.current_device() if rank is None else rank % torch.cuda.device_count()
     )
 
 
-def _pipeline(plan: Plan, device: torch.device, workers: int | None) -> Pipeline:
-    """Unless `workers` is given, processes start only if there is enough work to share among them."""
-    job, on_cpu = plan.job, device.type == "cpu"
-    # torchrun sets PyTorch's thread count to 1, so there it is no guide.
-    cores = machine.cores() if ranks.local_count() else min(machine.cores(), torch.get_num_threads())
-    cores = cores if workers is None else workers
-    processes = cores if on_cpu or job.finishes or plan.overlays else 0
-    if workers is None:
-        headers = [task.header for task in plan.due or [overlay.task for overlay in plan.overlays]]
-        pieces = sum(len(job.layout(header).windows(0)) * len(header.sizes) for header in headers[:cores])
-        processes = min(processes, pieces, sum(header.pixels for header in headers) // WORTH_A_WORKER)
-        # On the CPU, this process on all its threads is as quick as half as many workers.
-        too_few = max(torch.get_num_threads() // 2, 1) if on_cpu else 0
-        if processes <= too_few or not can_work_on(job):
-            processes = 0
-    return Pipeline(job, device, cores, processes)
-
-
-def _compute(pipeline: Pipeline, due: Sequence[Task], survey: Survey, report: Report) -> None:
-    pixels, lock = sum(task.header.pixels for task in due), Lock()
-    with progress_bar(f"0/{len(due)} files", pixels, "pixels", survey.progress) as bar:
-
-        def advance(pixels: int) -> None:
-            with lock:
-                bar.update(pixels)
-
-        for count, (task, cause) in enumerate(pipeline.run(due, advance), 1):
-            del report.kept[task.path]
-            if cause is None:
-                report.written[task.path] = task.output
-            else:
-                survey.fail(task.path, _explained(task, cause))
-            bar.set_description_str(f"{count}/{len(due)} files", refresh=False)
-
-
 def _explained(task: Task, cause: str) -> str:
     """The models speak of batches, and know nothing of stacks."""
-    if not cause.startswith("batch must have"):
+    if not cause.startswith("batch "):
         return cause
-    hint = (
-        "; if its layers are pages, pass --stack" if task.header.stackable and not task.header.layers else ""
+    could_be_pages = cause.startswith("batch must have") and task.header.stackable and not task.header.layers
+    return (
+        f"the image{cause.removeprefix('batch')}{'; if its layers are pages, pass --stack' * could_be_pages}"
     )
-    return f"the image{cause.removeprefix('batch')}{hint}"
 
 
-def _draw(pipeline: Pipeline, overlays: Sequence[Overlay], survey: Survey) -> None:
-    with progress_bar("overlays", len(overlays), "files", survey.progress) as bar:
-        for overlay, cause in pipeline.map(draw_overlay, overlays):
-            if cause is not None:
-                survey.fail(overlay.task.path, cause)
-            bar.update()
+def _attempt(function: Callable[[Job, Any], None], engine: Engine, item: tuple[Path, Any]) -> str | None:
+    try:
+        engine.on_cpu(function, engine.job, item[1])
+    except (ValueError, ForeignFileError, MemoryError) as error:
+        return cause_of(error)
+    return None
+
+
+def _find_objects(_: Job, arguments: tuple[Path, Path, Stamp]) -> None:
+    measure_objects(*arguments)
+
+
+def _warn_of_unfamiliar(stamps: Iterable[Stamp]) -> None:
+    shares = [(unfamiliarity(stamp) or 0, stamp.image) for stamp in stamps]
+    if high := sorted((one for one in shares if one[0] >= HIGH_UNFAMILIARITY), reverse=True):
+        named = ", ".join(f"{image} ({share:.0%})" for share, image in high[:MOST_NAMED])
+        more = f" and {len(high) - MOST_NAMED} more in {AREAS}" * (len(high) > MOST_NAMED)
+        warnings.warn(
+            f"much is unlike the training images, so check the labels of {named}{more}", stacklevel=4
+        )

@@ -1,9 +1,9 @@
 """The jobs that write label maps: with a fitted model, or without training."""
 
+import copy
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,115 +11,133 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_integer
+from torchtex._tiles import round_up
 from torchtex.clustering.run import cluster
 from torchtex.costs.tiles import GRID
-from torchtex.files.labels import as_rgb, label_pixels, packed, unlabelled_value
+from torchtex.files.labels import as_rgb, label_pixels, unlabelled_value
 from torchtex.files.raster import Decoded, Header, Raster
-from torchtex.files.results import Layout, Style, write_result
+from torchtex.files.results import Layout, Style
 from torchtex.fitting import fit
 from torchtex.recipes import Recipe, find_recipe
-from torchtex.runs.job import TILE_SIDE, Job, own_copy, tiled_past
-from torchtex.runs.stamps import Stamp
+from torchtex.runs.crops import montage
+from torchtex.runs.job import TILE_SIDE, Arrays, Encoded, Job, Scale, Tensors, own_copy, tiled_past
+from torchtex.runs.label_maps import label_values
+from torchtex.runs.stamps import PROBABILITIES, RESULT, Stamp
 from torchtex.segmenter import MOST_CLASSES, Segmenter, load
 
 HALO = 192  # at least: a cut is settled by what lies this near
 MOST_CLUSTERED_PIXELS = 1 << 26
-CROPS, CROP_SIDE = 6, 192  # a larger image is clustered from so many crops each way
 TINT = 0.45
+UNFAMILIAR = "unfamiliar"
 
 
 class Labels(Job):
     """Results number the classes from 1, and 0 is unlabelled. Files get the classes' own values."""
 
     noun = "label maps"
-    class_names: Sequence[str] | None = None
-    palette: Sequence[int] | None = None
-    colours = False
+    name: str  # of what makes them, for the table
 
-    def values(self, first: np.ndarray, layout: Layout) -> Sequence[int]:
-        """Each class's value in a file, given its first tile."""
+    def table(self, classes: np.ndarray, header: Header) -> np.ndarray:
+        """The pixel of a file for each number in a tile of `classes`."""
         raise NotImplementedError
 
-    def write(self, path: Path, tiles: Iterator[np.ndarray], header: Header, stamp: Stamp) -> None:
-        layout, first = self.layout(header), next(tiles)
-        values = self.values(first, layout)
-        unlabelled = unlabelled_value(values, self.colours)
-        table = label_pixels(values, unlabelled)
-        areas: list[Counter[int]] = [Counter() for _ in layout.sizes]
+    def stamp(self, plain: Stamp, path: Path, header: Header) -> Stamp:
+        spacing = header.spacing._replace(z=None) if header.spacing and header.spacing.unit else ()
+        return plain._replace(spacing=spacing, model=f"{self.name} {self.key[:8]}")
 
-        def pixels() -> Iterator[np.ndarray]:
-            pages = (area for page, area in enumerate(areas) for _ in layout.windows(page))
-            for area, tile in zip(pages, chain([first], tiles), strict=True):
-                classes = tile.astype(np.intp)
-                area.update(dict(enumerate(np.bincount(classes.ravel()).tolist())))
-                yield table.take(classes, 0)
+    def encode(self, results: Arrays, header: Header) -> Encoded:
+        classes = results[RESULT].astype(np.intp)
+        tally = Counter({str(index): int(count) for index, count in enumerate(np.bincount(classes.ravel()))})
+        if UNFAMILIAR in results:
+            tally[UNFAMILIAR] = np.count_nonzero(results.pop(UNFAMILIAR))
+        return Encoded(results | {RESULT: self.table(classes, header).take(classes, 0)}, tally)
 
-        def note() -> str:
-            counts = [[area[index] for index in range(len(area))] for area in areas]
-            names = self.class_names or [*map(str, range(max(map(len, counts)) - 1))]
-            return str(stamp._replace(unlabelled=unlabelled, classes=names, areas=counts))
-
-        no_data = unlabelled if table.ndim == 1 else None
-        names, colours = (
-            dict(zip(values, each or (), strict=False)) for each in (self.class_names, self.palette)
-        )
-        style = Style(no_data=no_data, class_names=names, colours=colours)
-        write_result(path, pixels(), layout, header, style, note)
+    def tallied(self, stamp: Stamp, tallies: Sequence[Counter[str]], style: Style) -> Stamp:
+        areas = [[count for index, count in tally.items() if index != UNFAMILIAR] for tally in tallies]
+        unfamiliar = [int(tally[UNFAMILIAR]) for tally in tallies if UNFAMILIAR in tally]
+        return stamp._replace(areas=areas, unfamiliar=unfamiliar)
 
     def draw(self, picture: Tensor, result: Decoded, stamp: Stamp) -> Tensor:
-        stored = packed(result.pixels) if result.pixels.shape[2] == 3 else result.pixels[..., 0]
-        tints = result.pixels if self.colours else self._tints(stored)
-        share = TINT * torch.from_numpy(stored != stamp.unlabelled)
-        return picture.expand(3, -1, -1).lerp(torch.tensor(tints).movedim(2, 0) / 255, share)
-
-    def _tints(self, stored: np.ndarray) -> np.ndarray:
         from torchtex.plots.colours import class_colours
 
-        return class_colours(stored)
+        values = label_values(result, stamp).astype(np.intp)
+        found, classes = np.unique(values, return_inverse=True)
+        if (stamp.unlabelled or 0) > 0xFFFF:
+            tints = as_rgb(found.tolist())
+        else:
+            indices = np.searchsorted(stamp.values, found) if stamp.values else found
+            tints = (
+                as_rgb(stamp.colours).take(indices, 0, mode="clip")
+                if stamp.colours
+                else class_colours(indices)
+            )
+        share = TINT * torch.from_numpy(values != stamp.unlabelled)
+        return picture.expand(3, -1, -1).lerp(torch.tensor(tints[classes]).movedim(2, 0) / 255, share)
 
 
 class Segment(Labels):
-    """Label maps by a fitted model, or its file."""
+    """Label maps by a fitted model, or its file. `smoothing` replaces the model's own."""
 
-    def __init__(self, model: Segmenter | str | os.PathLike[str]) -> None:
+    def __init__(self, model: Segmenter | str | os.PathLike[str], *, smoothing: float | None = None) -> None:
+        name = "model" if isinstance(model, Segmenter) else Path(model).name
         model = own_copy(model if isinstance(model, Segmenter) else load(model))
-        super().__init__(model)
-        self.model, self.class_names = model, model.class_names
-        self.colours, self.palette = model.colour_masks, model.palette
+        if smoothing is not None:
+            model.smoothing = smoothing
+        super().__init__(model, model.smoothing)
+        self.model, self.name, self.probabilities = model, name, False
         self.finishes = bool(model.smoothing or model.recipe.refine)
-        unlabelled_value(model.values.tolist(), self.colours)  # values that no file can hold fail now
+        self.values: list[int] = model.values.tolist()
+        self.unlabelled = unlabelled_value(self.values, model.colour_masks)  # values that no file holds fail
+
+    def with_probabilities(self) -> Job:
+        job = copy.copy(self)
+        job.probabilities = True
+        return job
 
     def takes(self, bands: int) -> bool:
         return bands == self.model.channels
 
+    def stamp(self, plain: Stamp, path: Path, header: Header) -> Stamp:
+        model, stamp = self.model, super().stamp(plain, path, header)
+        colours = model.palette if model.palette and self.unlabelled <= 0xFF else ()
+        return stamp._replace(
+            unlabelled=self.unlabelled, classes=model.class_names, values=self.values, colours=colours
+        )
+
+    def depth(self, header: Header) -> int:
+        return max(self.model.classes * (self.finishes + self.probabilities), 1)
+
     def halo(self, header: Header) -> int:
-        return max(-(-self.model.scorer.radius // GRID) * GRID + GRID, HALO)
+        return max(round_up(self.model.scorer.radius, GRID) + GRID, HALO)
 
-    def values(self, first: np.ndarray, layout: Layout) -> Sequence[int]:
-        return self.model.values.tolist()
-
-    def score(self, batch: Tensor) -> list[Tensor]:
+    def score(self, batch: Tensor, scale: Scale) -> Tensors:
         prepared, known = self.model.prepare(batch)
-        scores = [
-            self.model.score(prepared),
-            prepared if self.model.recipe.refine else prepared[:, :0],
-            known,
-        ]
-        return scores if self.finishes else [self.finish(*scores)]
+        image = prepared if self.model.recipe.refine else prepared[:, :0]
+        scores = {"costs": self.model.score(prepared), "image": image, "known": known}
+        return scores if self.finishes else self.finish(scores)
 
-    def finish(self, *scores: Tensor) -> Tensor:
-        costs, prepared, known = scores
-        return self.model.label(costs, prepared).short().add_(1).mul_(known)
+    def finish(self, scores: Tensors) -> Tensors:
+        indices = self.model.label(scores.pop("costs"), scores.pop("image"))
+        numbers = _compact((indices + 1) * scores.pop("known"), self.model.classes)
+        return scores | {RESULT: numbers}
 
-    def _tints(self, stored: np.ndarray) -> np.ndarray:
-        classes = np.searchsorted(self.model.values.numpy(), stored).clip(max=self.model.classes - 1)
-        return as_rgb(self.palette)[classes] if self.palette else super()._tints(classes)
+    def table(self, classes: np.ndarray, header: Header) -> np.ndarray:
+        return label_pixels(self.values, self.unlabelled)
+
+    def style(self, output: str, header: Header, first: np.ndarray) -> Style:
+        if output == PROBABILITIES:
+            return Style(planes=True, no_data=np.nan, band_names=self.model.class_names)
+        return Style(
+            no_data=self.unlabelled if self.unlabelled <= 0xFFFF else None,
+            class_names=dict(zip(self.values, self.model.class_names, strict=True)),
+            colours=dict(zip(self.values, self.model.palette or (), strict=False)),
+        )
 
 
 class Cluster(Labels):
     """Label maps without training. The arguments are those of `cluster`."""
 
-    adapts = True
+    adapts, name = True, "clustering"
 
     def __init__(
         self, classes: int | None = None, *, recipe: str | Recipe = "default", seed: int = 0
@@ -136,30 +154,37 @@ class Cluster(Labels):
     def halo(self, header: Header) -> int:
         return HALO
 
-    def values(self, first: np.ndarray, layout: Layout) -> Sequence[int]:
-        whole = len(layout.sizes) == 1 and not layout.side
-        return range(max(int(first.max()), 1) if whole else 0xFFFF)
-
     def for_tiles(self, raster: Raster, page: int) -> Job:
         """Tiles clustered apart would number their classes differently, so crops teach one model."""
-        montage = torch.from_numpy(_montage(raster, page))
-        labels = cluster(montage[None], self.classes, recipe=self.recipe, seed=self.seed)[0]
+        crops = torch.from_numpy(montage(raster, page))
+        labels = cluster(crops[None], self.classes, recipe=self.recipe, seed=self.seed)[0]
         if (labels < 0).all():
-            raise ValueError("none of the crops that its classes are found in has any data")
-        return Segment(fit([montage], [labels], seed=self.seed))
+            raise ValueError("it has no data")
+        return Segment(fit([crops], [labels], seed=self.seed))
 
-    def score(self, batch: Tensor) -> list[Tensor]:
-        return [cluster(batch, self.classes, recipe=self.recipe, seed=self.seed).int() + 1]
+    def score(self, batch: Tensor, scale: Scale) -> Tensors:
+        return {RESULT: cluster(batch, self.classes, recipe=self.recipe, seed=self.seed).int() + 1}
+
+    def encode(self, results: Arrays, header: Header) -> Encoded:
+        return super().encode({RESULT: results[RESULT]}, header)
+
+    def table(self, classes: np.ndarray, header: Header) -> np.ndarray:
+        whole = len(header.sizes) == 1 and not self.layout(header).side
+        values = range(max(int(classes.max()), 1))
+        unlabelled = unlabelled_value(values, False)
+        if not whole and unlabelled > 0xFFFF:
+            raise ValueError(f"a page has {len(values)} classes, more than 16 bits hold")
+        return label_pixels(values, unlabelled if whole else 0xFFFF)
+
+    def style(self, output: str, header: Header, first: np.ndarray) -> Style:
+        return Style(no_data=None if first.ndim == 3 else np.iinfo(first.dtype).max)
+
+    def tallied(self, stamp: Stamp, tallies: Sequence[Counter[str]], style: Style) -> Stamp:
+        values = list(range(max(map(len, tallies)) - 1))
+        unlabelled = 0xFFFFFF if style.no_data is None else int(style.no_data)
+        stamp = stamp._replace(unlabelled=unlabelled, classes=[*map(str, values)], values=values)
+        return super().tallied(stamp, tallies, style)
 
 
-def _montage(raster: Raster, page: int) -> np.ndarray:
-    """Crops from the middles of an even grid, side by side."""
-    rows, columns = map(_crops, raster.header.sizes[page])
-    return np.block([[raster.read(page, (down, across)).floats() for across in columns] for down in rows])
-
-
-def _crops(side: int) -> list[slice]:
-    if side <= CROPS * CROP_SIDE:
-        return [slice(0, side)]
-    starts = [(2 * i + 1) * side // (2 * CROPS) - CROP_SIDE // 2 for i in range(CROPS)]
-    return [slice(start, start + CROP_SIDE) for start in starts]
+def _compact(numbers: Tensor, classes: int) -> Tensor:
+    return numbers.to(torch.uint8 if classes <= 0xFF else torch.int16)

@@ -6,30 +6,43 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torchtex.files.atomic import check_replaceable
+from torchtex.files.raster import Header
 from torchtex.files.results import read_note
 
-SUFFIXES = ".png", ".tif", ".npy"
+SUFFIXES = ".png", ".tif", ".npy", ".rows"
+RESULT, PROBABILITIES, OVERLAYS = "output", "probabilities", "overlays"  # each has a folder of its own
 MOST_NAME_BYTES = 255
 
 
 class Stamp(NamedTuple):
+    """Version 0.2 wrote the first seven fields, as a list."""
+
     image: str  # the input's path within its folder
     digest: str  # of the input's bytes
-    job: str  # of the model, the options and torchtex's code
+    job: str  # of the model, the options and the version of torchtex's results
     kind: str  # of result. An input has one of each kind in a folder
     # Of a label map:
     unlabelled: int | None = None  # the value that means so
     classes: Sequence[str] = ()
     areas: Sequence[Sequence[int]] = ()  # each page's unlabelled pixels, then each class's up to its last
+    values: Sequence[int] = ()  # of the classes, in the file
+    colours: Sequence[int] = ()  # that its palette gives them
+    unfamiliar: Sequence[int] = ()  # each page's such pixels
+    spacing: Sequence[Any] = ()  # the fields of a `Spacing`
+    slices: int | None = None  # in each volume, if volumes take the place of pages
+    model: str = ""
+    # Of any result:
+    folder: str | None = None  # the input's, relative to the output folder
+    value_ranges: dict[str, Any] | None = None  # that the grey levels divide, for each type of pixel
 
-    def of_overlay(self) -> "Stamp":
-        return Stamp(self.image, self.digest, self.job, "overlays")
+    def fields(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if value not in (None, (), [])}
 
     def __str__(self) -> str:
-        return json.dumps(self, separators=(",", ":"))
+        return json.dumps(self.fields(), separators=(",", ":"))
 
 
 def file_digest(path: Path) -> str:
@@ -38,24 +51,37 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
+def input_digest(path: Path, header: Header) -> str:
+    """Of all the files that an input is read from."""
+    first, *others = map(file_digest, (*(header.parts or [path]), *header.sidecars))
+    return text_digest(first, *others) if others else first
+
+
+def text_digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:32]
+
+
 def read_stamp(path: Path) -> Stamp | None:
     with suppress(OSError, ValueError, TypeError):
-        return Stamp(*json.loads(read_note(path) or ""))
+        fields = json.loads(read_note(path) or "")
+        return Stamp(**fields) if isinstance(fields, dict) else Stamp(*fields)
     return None
 
 
-def source_of(path: Path) -> str | None:
-    stamp = read_stamp(path) if path.suffix in SUFFIXES else None
-    return None if stamp is None else stamp.image
+def is_result(path: Path) -> bool:
+    return path.name.endswith(SUFFIXES) and read_stamp(path) is not None
 
 
 def stamped_results(folder: Path) -> Iterator[tuple[Path, Stamp]]:
     """The results that runs wrote to `folder`, but not those of runs into a folder within it."""
-    for path in folder.rglob("*"):
-        if path.suffix in SUFFIXES and (stamp := read_stamp(path)):
-            stem, image = path.with_suffix(""), folder / stamp.image
-            if stem in (image, image.with_suffix("")):
-                yield path, stamp
+    for parent, _, names in os.walk(folder):
+        within = Path(parent).relative_to(folder).as_posix()
+        for name in names:
+            path = Path(parent, name)
+            if name.endswith(SUFFIXES) and (stamp := read_stamp(path)):
+                place, _, image = stamp.image.rpartition("/")
+                if (place or ".") == within and path.stem in (image, os.path.splitext(image)[0]):
+                    yield path, stamp
 
 
 def set_aside(path: Path) -> None:

@@ -1,10 +1,11 @@
 """What a run has before it: the inputs, their headers, and earlier results. PyTorch is not needed yet."""
 
 import os
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain, combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,51 +13,61 @@ from tqdm import tqdm
 
 from torchtex.files.pixels import read_header
 from torchtex.files.raster import Header, Layers
+from torchtex.files.spacing import Spacing
 from torchtex.runs import ranks
+from torchtex.runs.earlier import Earlier
 from torchtex.runs.naming import name_outputs
-from torchtex.runs.ordered import ordered_map
+from torchtex.runs.parallel import chunks, ordered_map
 from torchtex.runs.progress import progress_bar
-from torchtex.runs.stamps import Stamp, file_digest, read_stamp, set_aside, stamped_results
+from torchtex.runs.stamps import OVERLAYS, RESULT, Stamp, file_digest, input_digest
 
 READERS, FILES_A_READ = 4, 64
 
 
 class Source(NamedTuple):
     path: Path
-    name: str  # the path within its input folder
-    stem: str  # of its results, within their folders
     header: Header
-    digest: str | None  # if it has earlier results to compare with
+    digest: str  # empty unless it has earlier results to compare with
 
 
 class Survey:
-    """`inputs` are all the files, and `sources` are the readable ones in this rank's share."""
+    """`inputs` are all the files, and `sources` are the readable ones in this rank's share.
+
+    `folders` has one for the `RESULT`, and perhaps for other outputs. `spacing` replaces the files' own.
+    """
 
     def __init__(
         self,
         inputs: Iterable[Path],
-        output: Path,
-        overlays: Path | None,
+        folders: Mapping[str, Path | None],
         *,
         layers: Layers | None,
+        spacing: Spacing | None,
         shared: bool,
         progress: bool,
         on_error: Callable[[Exception], object],
     ) -> None:
-        self.output, self.overlays, self.layers, self.on_error = output, overlays, layers, on_error
-        self.progress = progress and not ranks.local_rank()
-        folders = _checked_folders(output, overlays)
-        names = name_outputs(inputs, folders)
-        self.inputs = list(names)
-        self.earlier: dict[str, dict[Path, Stamp]] = {}
-        for folder in folders:
-            for path, stamp in stamped_results(folder):
-                self.earlier.setdefault(stamp.image, {})[path] = stamp
+        given, self.folders = list(inputs), _checked_folders(folders)
+        self.output, self.layers, self.spacing = self.folders[RESULT], layers, spacing
+        self.progress, self.on_error = progress and not ranks.local_rank(), on_error
+        self.names = name_outputs(given, list(self.folders.values()))
+        self.inputs, self.searched = list(self.names), list(filter(Path.is_dir, given))
+        self.earlier = {output: Earlier(folder) for output, folder in self.folders.items()}
         self.failed: dict[Path, str] = {}
-        rank, count = ranks.rank_and_count() if shared else (0, 1)
-        self.sources = self._read_headers([(path, *names[path]) for path in self.inputs[rank::count]])
+        self.rank, self.ranks = ranks.rank_and_count() if shared else (0, 1)
+        self.sources = self._read_headers(self.inputs[self.rank :: self.ranks])
+        for output, earlier in self.earlier.items():
+            earlier.find_moves(self.stamp(path, digest, output) for path, _, digest in self.sources if digest)
+
+    def stamp(self, path: Path, digest: str, output: str = RESULT) -> Stamp:
+        """What an input's stamp says of the input itself."""
+        name = self.names[path][0]
+        folder = self.earlier[output].relative(path.parents[name.count("/")])
+        return Stamp(name, digest, job="", kind="", folder=folder)
 
     def fail(self, path: Path, cause: str) -> None:
+        if path in self.failed:
+            return
         self.failed[path] = message = cause if str(path) in cause else f"{path}: {cause}"
         with tqdm.external_write_mode():
             self.on_error(ValueError(message))
@@ -64,60 +75,56 @@ class Survey:
     def is_input(self, path: Path) -> bool:
         return path.exists() and os.path.realpath(path) in self._real_inputs
 
-    def retire(self, now: Stamp, planned: Container[Path] = ()) -> None:
-        """Set aside the results of an input as it was, and another job's of this kind or `planned` place."""
-
-        def is_outdated(path: Path, stamp: Stamp | None) -> bool:
-            if stamp is None or stamp.image != now.image:
-                return False
-            return stamp.digest != now.digest or (
-                stamp.job != now.job and (stamp.kind == now.kind or path in planned)
-            )
-
-        for path, stamp in self.earlier.get(now.image, {}).items():
-            if is_outdated(path, stamp) and is_outdated(path, read_stamp(path)) and not self.is_input(path):
-                set_aside(path)
+    def has_results(self, path: Path) -> bool:
+        return any(self.names[path][0] in earlier.by_image for earlier in self.earlier.values())
 
     @cached_property
     def _real_inputs(self) -> set[str]:
         return set(map(os.path.realpath, self.inputs))
 
-    def _read_headers(self, files: list[tuple[Path, str, str]]) -> list[Source]:
-        groups = [files[first : first + FILES_A_READ] for first in range(0, len(files), FILES_A_READ)]
-        sources, bar = [], progress_bar("checking", len(files), "files", self.progress, delay=1)
+    def _read_headers(self, paths: Sequence[Path]) -> list[Source]:
+        sources, bar = [], progress_bar("checking", len(paths), "files", self.progress, delay=1)
         with ThreadPoolExecutor(READERS) as threads, bar:
-            found = ordered_map(threads, lambda group: [self._read(*file) for file in group], groups, READERS)
-            for (path, name, _), source in zip(files, (one for many in found for one in many), strict=True):
-                if isinstance(source, Source):
+            groups = chunks(paths, FILES_A_READ)
+            found = ordered_map(threads, lambda group: [*map(self._read, group)], groups, READERS)
+            for path, source in zip(paths, chain.from_iterable(found), strict=True):
+                if not isinstance(source, Source):
+                    self._refuse(path, source)
+                elif path == next((part for part in source.header.parts if part in self.names), path):
                     sources.append(source)
-                else:
-                    self._refuse(path, name, source)
+                else:  # the first file of its set stands for all
+                    self._retire(path, digest="")
                 bar.update()
         return sources
 
-    def _read(self, path: Path, name: str, stem: str) -> Source | str:
+    def _read(self, path: Path) -> Source | str:
         try:
             header = read_header(path, self.layers)
-            return Source(path, name, stem, header, file_digest(path) if name in self.earlier else None)
+            return Source(path, header, input_digest(path, header) if self.has_results(path) else "")
         except ValueError as error:
             return str(error)
         except OSError as error:
             return f"cannot read {path}: {error.strerror}"
 
-    def _refuse(self, path: Path, name: str, cause: str) -> None:
+    def _refuse(self, path: Path, cause: str) -> None:
         self.fail(path, cause)
-        if name in self.earlier and path.is_file():
+        if self.has_results(path) and path.is_file():
             with suppress(PermissionError):  # then the input may be as it was
-                self.retire(Stamp(name, file_digest(path), job="", kind=""))
+                self._retire(path, file_digest(path))
+
+    def _retire(self, path: Path, digest: str) -> None:
+        for output, earlier in self.earlier.items():
+            earlier.retire(self.stamp(path, digest, output), spared=self.is_input)
 
 
-def _checked_folders(output: Path, overlays: Path | None) -> list[Path]:
-    folders = [output, overlays] if overlays else [output]
-    for folder in folders:
+def _checked_folders(given: Mapping[str, Path | None]) -> dict[str, Path]:
+    folders = {output: folder for output, folder in given.items() if folder is not None}
+    for folder in folders.values():
         if folder.exists() and not folder.is_dir():
             raise NotADirectoryError(f"{folder} is a file, but results go in a folder")
-    if overlays:
-        outer, inner = sorted(folder.resolve() for folder in folders)
-        if inner.is_relative_to(outer):
-            raise ValueError(f"the overlays {overlays} and the output {output} must lie outside each other")
+    for first, second in combinations(folders, 2):
+        outer, inner = sorted(folders[output].resolve() for output in (first, second))
+        if inner == outer or (OVERLAYS in (first, second) and inner.is_relative_to(outer)):
+            both = f"the {second} {folders[second]} and the {first} {folders[first]}"
+            raise ValueError(f"{both} must lie outside each other")
     return folders
