@@ -280,7 +280,7 @@ def test_descriptors_import_only_what_they_use():
     script = """
 import sys, torch, torchtex
 descriptors = dict(torchtex.DESCRIPTORS)
-assert not {"kornia", "numba", "matplotlib"} & set(sys.modules)
+assert not {"numba", "matplotlib"} & set(sys.modules)
 for make in descriptors.values():
     make()(torch.rand(1, 3, 8, 8))
 assert "maxflow" not in sys.modules

@@ -16,7 +16,7 @@ from torchtex._modes import holds_values, is_differentiated, is_traced
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-LARGEST_CALL = 1 << 21  # input values. Larger calls keep a GPU busy, and a graph would hoard their memory
+LARGEST_CALL = 1 << 20  # input values. Larger calls keep a GPU busy, and a graph would hoard their memory
 EAGER_CALLS = 2  # they compile the kernels, and spare a shape that never returns the cost of a capture
 MOST_GRAPHS = 8
 MOST_COUNTED = 64  # kinds of call that are remembered without a graph

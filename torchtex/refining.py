@@ -4,7 +4,7 @@ from torch import Tensor
 
 from torchtex.costs.histogram import HistogramScorer
 from torchtex.costs.scorer import Scorer
-from torchtex.features.descriptor import in_strips
+from torchtex.features.tiling import in_strips
 from torchtex.labelling.edge_cut import edge_cut
 from torchtex.labelling.regions import connected_regions, refine_by_colour
 

@@ -96,9 +96,9 @@ def test_batch_autocast_and_precision_change_nothing(device, recipe):
 
 @each_model
 def test_tiles_leave_no_seam(monkeypatch, recipe):
-    image = torch.cat([photograph().roll(17 * turn, 2) for turn in range(6)], 3)
+    image = torch.cat([photograph().roll(17 * turn, 2) for turn in range(6)], 3).repeat(1, 1, 5, 1)
     whole = detect_boundaries(image, recipe=recipe)
-    monkeypatch.setattr(detectors, "TILE", 250)
+    monkeypatch.setattr(detectors, "TILE", 150)
     assert_alike(detect_boundaries(image, recipe=recipe), whole, 0.0001)
 
 
@@ -108,7 +108,7 @@ def test_tiles_leave_no_seam(monkeypatch, recipe):
         (torch.rand(1, 2, 8, 8), r"1 \(grey\) or 3 \(RGB\) channels, got 2"),
         (torch.rand(1, 8, 8, 3), "channels, got 8"),
         (torch.rand(3, 8, 8), "must have shape"),
-        (torch.zeros(1, 3, 8, 8).byte(), "convert it with"),
+        (torch.zeros(1, 8, 8, 3).byte().numpy(), "channels last"),
     ],
 )
 def test_bad_images(batch, message):
@@ -187,3 +187,25 @@ def test_fits_under_inference_mode_and_from_a_tiny_image():
 @pytest.mark.parametrize("side", [90, 97])
 def test_one_texture_has_no_border_along_the_edge(side):
     assert detect_boundaries(torch.rand(1, 1, side, side)).max() < 0.22
+
+
+@pytest.mark.parametrize("kind", ["uint8 array", "uint8 tensor", "uint16 array", "float64 array"])
+def test_arrays_and_integers_give_the_same(kind):
+    pixels = (255 * photograph()).round().byte()
+    batch = {
+        "uint8 array": pixels.numpy(),
+        "uint8 tensor": pixels,
+        "uint16 array": pixels.numpy().astype(">u2") * 257,
+        "float64 array": pixels.numpy() / 255,
+    }[kind]
+    for function in detect_boundaries, load_boundaries(), torchtex.segment_by_boundaries:
+        assert_alike(function(batch), function(pixels / 255), 0.001)
+
+
+def test_fits_arrays_with_missing_pixels():
+    image, mask = coloured_disc()[0].numpy(), disc().numpy().copy()
+    image[:, :12], mask[:6] = float("nan"), True  # a border where nothing can be seen teaches nothing
+    recipe = BoundaryRecipe((Cue("ab", bins=4, radius=4),))
+    detector = fit_boundaries([image], [mask], recipe=recipe)
+    assert_close(detector.state_dict(), fit_boundaries([image], [disc()], recipe=recipe).state_dict())
+    assert best_f(detector(image[None]), disc()) > 0.9

@@ -9,7 +9,7 @@ import torch
 from torch.testing import assert_close
 
 from torchtex import DESCRIPTORS, Gabor, Patches, make_descriptor
-from torchtex.features import descriptor
+from torchtex.features import tiling
 
 each_name = pytest.mark.parametrize("name", DESCRIPTORS)
 
@@ -46,11 +46,11 @@ def test_tiles_with_the_radius_as_margin_give_the_whole(name, device):
 @pytest.mark.parametrize("name", ["sorted-ring-wedge", "cielab", "blobworld", "gradients", "lindeberg-scale"])
 def test_own_strips_give_the_whole(name, monkeypatch):
     module = make_descriptor(name)
-    side = max(13 * module.radius, 301)  # a strip is at least 12 radii wide
+    side = max(15 * module.radius, 301)  # a piece is up to 14 radii wide
     batch = torch.rand(2, 1, side + 9, side)
-    monkeypatch.setattr(descriptor, "_STRIP_PIXELS", 1 << 30)
+    monkeypatch.setattr(tiling, "_CPU_VALUES", 1 << 30)
     whole = module(batch)
-    monkeypatch.setattr(descriptor, "_STRIP_PIXELS", 5000)
+    monkeypatch.setattr(tiling, "_CPU_VALUES", 5000)
     assert_same(name, module(batch), whole)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 
 import torch
 
@@ -16,6 +17,7 @@ from torchtex._kernels import (
     glcm,
     half_disc,
     halve,
+    lab,
     lbp,
     nearest,
     region_pairs,
@@ -42,7 +44,11 @@ class Case:
 
     @property
     def has_triton(self):
-        return bool(find_spec(f"{self.reference.__module__}.cuda"))
+        return self.has_kernel("cuda")
+
+    def has_kernel(self, backend):
+        module = find_spec(f"{self.reference.__module__}.{backend}")
+        return bool(module) and f"def {self.name}(" in Path(module.origin).read_text(encoding="utf-8")
 
     def kernel(self, backend):
         return getattr(import_module(f"{self.reference.__module__}.{backend}"), self.name)
@@ -89,8 +95,8 @@ def gaussians(groups, members, depth):
     return torch.randn(groups, members, depth), whitening, torch.randn(groups, members)
 
 
-def cases(name, reference, **makers):
-    return [Case(name, reference, label, make) for label, make in makers.items()]
+def cases(name, reference, tolerance=1e-5, **makers):
+    return [Case(name, reference, label, make, tolerance) for label, make in makers.items()]
 
 
 CASES = [
@@ -107,6 +113,8 @@ CASES = [
         one_value=lambda: (torch.randn(1, 1, 1, 1), *gaussians(1, 1, 1)),
         in_parts=lambda: (torch.randn(1, 70, 1, 7), *gaussians(1, 2, 70)),
         deep=lambda: (torch.randn(1, 49, 5, 7), *gaussians(3, 1, 49)),
+        many_groups=lambda: (torch.randn(1, 3, 2, 7), *gaussians(37, 1, 3)),
+        many_members=lambda: (holed(4, 3, 7).nan_to_num(torch.nan, 0)[None], *gaussians(7, 6, 4)),
         plain=lambda: (torch.randn(2, 25, 13, 11), *gaussians(2, 3, 25)),
     ),
     *cases(
@@ -125,6 +133,13 @@ CASES = [
         cold=lambda: (codes(4, 1, 2, 40).float(), torch.ones(2), 1e6 * codes(9, 6, 2), torch.zeros(6)),
         missing=lambda: (holed(2, 3, 21), torch.randn(3), torch.randn(5, 3), torch.randn(5)),
         plain=lambda: (torch.randn(2, 7, 300), torch.randn(7), torch.randn(34, 7), torch.randn(34)),
+    ),
+    *cases(
+        "pixel_products",
+        softmax.products_reference,
+        one_pixel=lambda: (torch.randn(1, 1, 1), torch.randn(1, 1, 1)),
+        long=lambda: (torch.randn(1, 3, 2100) / 40, torch.randn(1, 2, 2100)),
+        plain=lambda: (torch.randn(2, 33, 70), torch.randn(2, 17, 70)),
     ),
     *cases(
         "chi2_distance",
@@ -187,6 +202,8 @@ CASES = [
         past_the_image=lambda: (torch.rand(1, 2, 1), torch.rand(1, 7), torch.rand(1, 5)),
         tall=lambda: (torch.rand(1, 3, 70), torch.rand(1, 45) / 20, torch.rand(1, 3)),
         long=lambda: (torch.rand(2, 5, 70), torch.randn(2, 6), torch.randn(2, 9)),
+        two_passes=lambda: (holed(2, 26, 25), torch.randn(2, 17) / 4, torch.randn(2, 14) / 4),
+        missing=lambda: (holed(1, 23, 131), torch.randn(1, 13), torch.randn(1, 4)),
         plain=lambda: (torch.rand(1, 66, 7), torch.randn(3, 2), torch.randn(3, 3)),
     ),
     *cases(
@@ -203,6 +220,23 @@ CASES = [
         missing=lambda: (holed(2, 9, 20), torch.randn(4, 5, 4), 2, 2),
         largest_of_six=lambda: (torch.rand(1, 11, 150), torch.randn(12, 3, 7), 6, torch.inf),
         plain=lambda: (torch.rand(2, 7, 131), torch.randn(3, 9, 9) / 3, 1, 2),
+    ),
+    *cases(
+        "filter_half",
+        filter_fft.fft_reference,
+        tolerance=3e-3,
+        past_the_image=lambda: (torch.rand(1, 2, 1), torch.randn(1, 20, 5) / 10, 1, 2),
+        missing=lambda: (holed(2, 9, 20), torch.randn(4, 5, 4) / 4, 2, 2),
+        far_from_zero=lambda: (torch.rand(1, 9, 9) + 300, torch.randn(3, 9, 9) / 9, 3, 1),
+        plain=lambda: (torch.rand(2, 11, 131), torch.randn(3, 9, 12) / 10, 1, 2),
+    ),
+    *cases(
+        "srgb_to_lab",
+        lab.reference,
+        tolerance=2e-4,
+        every_grey=lambda: (torch.linspace(-0.5, 1.5, 2001).view(1, 1, 1, -1),),
+        missing=lambda: (holed(3, 4, 5).nan_to_num(torch.nan, 0)[None],),
+        plain=lambda: (torch.rand(2, 3, 23, 31) ** 2,),
     ),
     *cases(
         "lbp_codes",

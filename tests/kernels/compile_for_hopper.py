@@ -86,9 +86,25 @@ LAUNCHES = [
     ),
     (
         "filter_separable",
-        {"side": WINDOWS},
+        {"side": (5, 13, 101)},
         lambda shape, side: (floats(*shape), floats(5, side), floats(5, side)),
     ),
+    *[
+        (name, {"group": (1, 2, 6)}, lambda shape, group: (floats(*shape), floats(12, 25, 25), group, 2))
+        for name in ("filter_fft", "filter_half")
+    ],
+    ("halve_maps", {}, lambda shape: (planes(shape, 3),)),
+    (
+        "affine_softmax",
+        {"textons": (8, 32, 1024), "depth": (10, 30)},
+        lambda shape, textons, depth: (
+            planes(shape, depth).flatten(2),
+            floats(depth),
+            floats(textons, depth),
+            floats(textons),
+        ),
+    ),
+    ("pixel_products", {}, lambda shape: (planes(shape, 32).flatten(2), planes(shape, 10).flatten(2))),
     (
         "filter_energy",
         {"window": (15,)},

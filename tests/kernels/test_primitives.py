@@ -10,7 +10,6 @@ import torch
 
 from tests.kernels.cases import CASES
 
-each_case = pytest.mark.parametrize("case", CASES, ids=str)
 each_primitive = pytest.mark.parametrize("case", {case.name: case for case in CASES}.values(), ids=str)
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
 
@@ -27,7 +26,7 @@ def check_kernel(case, backend, device):
             torch.testing.assert_close(used, fresh, rtol=0, atol=0, equal_nan=True)
 
 
-@each_case
+@pytest.mark.parametrize("case", [case for case in CASES if case.has_kernel("cpu")], ids=str)
 def test_numba_kernel_matches_reference(case):
     check_kernel(case, "cpu", "cpu")
 
@@ -45,19 +44,26 @@ def test_operator_is_registered_soundly(case, device):
 
 @each_primitive
 def test_empty_batch(case, device):
-    first, *rest = case.arguments(device)
-    assert case.operator(first[:0], *rest).shape == (0, *case.operator(first, *rest).shape[1:])
+    arguments = case.arguments(device)
+    assert case.operator(*rebatched(case, arguments, lambda x: x[:0])).shape == (
+        0,
+        *case.operator(*arguments).shape[1:],
+    )
 
 
 @each_primitive
 def test_image_does_not_depend_on_its_batch(case, device):
-    first, *rest = case.arguments(device)
-    alone, together = (
-        case.operator(first[-1:], *rest),
-        case.operator(torch.cat([first.flip(-1), first]), *rest),
-    )
-    rounding = 2e-6 if case.name == "filter_fft" and device.type == "cuda" else 0  # cuFFT plans by batch size
-    torch.testing.assert_close(alone, together[-1:], rtol=0, atol=rounding, equal_nan=True)
+    arguments = case.arguments(device)
+    alone = case.operator(*rebatched(case, arguments, lambda x: x[-1:]))
+    together = case.operator(*rebatched(case, arguments, lambda x: torch.cat([x.flip(-1), x])))
+    # cuFFT, cuDNN and sums plan by the batch's size.
+    planned = case.name in ("filter_fft", "filter_half", "pixel_products") and device.type == "cuda"
+    torch.testing.assert_close(alone, together[-1:], rtol=0, atol=planned * case.tolerance, equal_nan=True)
+
+
+def rebatched(case, arguments, change):
+    batched = 2 if case.name == "pixel_products" else 1
+    return *map(change, arguments[:batched]), *arguments[batched:]
 
 
 @needs_triton
@@ -66,5 +72,5 @@ def test_triton_kernels_compile_for_hopper_without_spills():
     command = [sys.executable, "-m", "tests.kernels.compile_for_hopper"]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
-    in_triton = {case.name for case in CASES if case.has_triton} - {"filter_fft"}  # which is cuFFT
+    in_triton = {case.name for case in CASES if case.has_triton}
     assert {line.split()[1] for line in run.stdout.splitlines()[2:]} == in_triton

@@ -1,5 +1,6 @@
 """Joins a primitive's reference and kernels into one PyTorch operator."""
 
+import warnings
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -23,31 +24,36 @@ _library = torch.library.Library("torchtex", "FRAGMENT")
 def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor]) -> Function:
     """Register `torch.ops.torchtex.<name>` with the signature of `reference`. It has no gradient.
 
-    The kernels are the functions called `name` in `cpu.py` and `cuda.py`, in the reference's folder.
+    The kernels are the functions called `name`, if any, in `cpu.py` and `cuda.py` of the reference's folder.
     They take the operator's arguments, then fill a last one, made by `empty_result(*arguments)`.
     A kernel that returns `NotImplemented` hands the call to the reference, as does an export to ONNX.
     """
 
     @cache
-    def load(backend: str) -> Callable[..., Any]:
-        return getattr(import_module(f"{reference.__module__}.{backend}"), name)
+    def load(backend: str) -> Callable[..., Any] | None:
+        return getattr(import_module(f"{reference.__module__}.{backend}"), name, None)
 
     def run_reference(*arguments: Any) -> Tensor:
         with torch.autocast(arguments[0].device.type, enabled=False):
             return reference(*arguments).contiguous()
 
     def run_kernel(backend: str, *arguments: Any) -> Tensor:
+        if (kernel := load(backend)) is None:
+            return run_reference(*arguments)
         result = on_huge_pages(empty_result(*arguments))
         plain = [_plain(a) if isinstance(a, Tensor) else a for a in arguments]
-        if result.numel() and load(backend)(*plain, result) is NotImplemented:
+        if result.numel() and kernel(*plain, result) is NotImplemented:
             return run_reference(*plain)
         return result
 
     def run_cuda(*arguments: Any) -> Tensor:
+        if not triton_works(arguments[0].device):
+            return run_reference(*arguments)
         from triton import OutOfResources
 
         try:
-            with torch.cuda.device(arguments[0].device):  # Triton launches on the current device
+            # Triton launches on the current device.
+            with torch.cuda.device(arguments[0].device):
                 return run_kernel("cuda", *arguments)
         except OutOfResources:  # the largest cases need more shared memory than small GPUs have
             return run_reference(*arguments)
@@ -66,6 +72,22 @@ def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor
         return reference(*arguments) if is_exporting_onnx() else operator(*arguments)
 
     return cast(Function, call)
+
+
+@cache
+def triton_works(device: torch.device) -> bool:
+    """Whether our Triton kernels can run on this GPU. If they cannot, it says why, once."""
+    try:
+        if torch.version.hip:
+            raise RuntimeError("they are written for NVIDIA's GPUs, and this PyTorch is built for ROCm")
+        import_module("torchtex._kernels.cuda").launch_trial(device)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # no C compiler, no Python headers, too old a GPU: each raises its own kind
+        reason = str(error).strip().partition("\n")[0]
+        warnings.warn(f"torchtex runs more slowly, without its Triton kernels: {reason}", stacklevel=1)
+        return False
+    return True
 
 
 def _plain(tensor: Tensor) -> Tensor:

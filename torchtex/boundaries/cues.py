@@ -5,28 +5,34 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from torchtex._arrays import Array, image_tensor
 from torchtex._checks import check_images
 from torchtex._kernels.half_disc import half_disc_chi2
 from torchtex.boundaries.half_disc import regular_bins
 from torchtex.boundaries.recipes import Cue
-from torchtex.features.cielab import smoothed_cielab
-from torchtex.features.descriptor import in_strips
+from torchtex.features.cielab import to_lab
 from torchtex.features.filtering import gaussian_blur
 from torchtex.features.registry import make_descriptor
+from torchtex.features.tiling import in_strips
 from torchtex.textons.dictionary import TextonDictionary
 
 
-def check_photographs(batch: Tensor, name: str = "batch", axes: str = "B, C, H, W") -> None:
-    check_images(batch, name, axes=axes)
-    if (channels := batch.shape[-3]) not in (1, 3):
+def as_photographs(images: Array, name: str = "batch", axes: str = "B, C, H, W") -> Tensor:
+    """Grey or RGB images as a float tensor. One that is already such keeps its precision."""
+    if isinstance(images, Tensor) and images.is_floating_point() and images.ndim > 2:
+        check_images(images, name, axes=axes)
+    else:
+        images = image_tensor(images, name, axes)
+    if (channels := images.shape[-3]) not in (1, 3):
         raise ValueError(
-            f"{name} must have 1 (grey) or 3 (RGB) channels, got {channels} in shape {tuple(batch.shape)}"
+            f"{name} must have 1 (grey) or 3 (RGB) channels, got {channels} in shape {tuple(images.shape)}"
         )
+    return images
 
 
 def unit_lab(batch: Tensor) -> Tensor:
     """CIELAB over 100, with L* centred on 0."""
-    lab = smoothed_cielab(batch, 0) / 100
+    lab = to_lab(batch).div_(100)
     lab[:, 0] -= 0.5
     return lab
 
@@ -54,7 +60,7 @@ class CueGradient(nn.Module):
             self.dictionary.fit((self._vectors(lab)[..., ::3, ::3] for lab in labs), seed=generator)
 
     def forward(self, lab: Tensor) -> Tensor:
-        codes = in_strips(lambda piece: self._codes(piece)[:, None], lab, self.reach)[:, 0]
+        codes = in_strips(self._codes, lab, self.reach)
         return half_disc_chi2(codes, self.bins, self.cue.radius, self.orientations)
 
     def _codes(self, lab: Tensor) -> Tensor:

@@ -3,21 +3,26 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import product
+from functools import partial
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
+from torchtex._arrays import Array
+from torchtex._graphs import graphed
 from torchtex._kernels.filter import reflect
-from torchtex.boundaries.cues import CueGradient, check_photographs, unit_lab
+from torchtex.boundaries.cues import CueGradient, as_photographs, unit_lab
 from torchtex.boundaries.exposure import Range, stretched
 from torchtex.boundaries.recipes import BoundaryRecipe
 from torchtex.boundaries.thinning import suppress_non_maxima
 from torchtex.features.filtering import apply_filters
 from torchtex.features.missing import fill_missing
+from torchtex.features.tiling import in_tiles
 from torchtex.files.models import write_model
 
-TILE = 1024  # the largest side that a model sees at once, margins apart
+TILE = 1024  # the side that a model sees at once on a CPU, margins apart
+GPU_TILES = 4  # a GPU takes as many pixels as this many tiles, in under 2 GB
 FLAT = 7  # no boundary lies in the middle of a square this wide and of one colour
 
 
@@ -46,33 +51,24 @@ class BoundaryDetector(nn.Module):
     ) -> None:
         raise NotImplementedError
 
-    @torch.no_grad()
-    def forward(self, batch: Tensor, *, thin: bool = True, levels: Range | None = None) -> Tensor:
+    def forward(self, batch: Array, *, thin: bool = True, levels: Range | None = None) -> Tensor:
         """Without `thin`, the strengths are those from before non-maximum suppression.
 
         `levels` are black and white, in place of each image's own. Missing pixels get no strength.
         """
-        check_photographs(batch)
-        if (device := next(iter(self.state_dict().values())).device) != batch.device:
+        device = next(chain(self.buffers(), self.parameters())).device
+        images = as_photographs(batch).detach()
+        if isinstance(batch, Tensor) and batch.device != device:
             raise ValueError(
                 f"batch is on {batch.device} but the detector is on {device}; move one with .to()"
             )
-        count, _, height, width = batch.shape
-        result = batch.new_empty(count, height, width)
-        margin = -(-self.reach // self.cell) * self.cell
-        together = 1 if batch.is_cpu else max(4 * TILE**2 // (height * width), 1)
-        with torch.autocast(batch.device.type, enabled=False):
-            for first in range(0, count, together):
-                exposed = stretched(batch[first : first + together], levels)
-                images = fill_missing(exposed, 0.5)
-                for down, across in product(self._spans(height), self._spans(width)):
-                    y, x = max(down.start - margin, 0), max(across.start - margin, 0)
-                    tile = self._detect(images[..., y : down.stop + margin, x : across.stop + margin], thin)
-                    tile = tile[:, down.start - y : down.stop - y, across.start - x : across.stop - x]
-                    result[first : first + together, down, across] = tile
-                if images is not exposed:
-                    result[first : first + together].masked_fill_(exposed.isnan().any(1), 0)
-        return result
+        count, _, height, width = images.shape
+        if not count:
+            return images.new_empty(0, height, width, device=device)
+        together = 1 if device.type == "cpu" else max(self._pixels_at_once(device) // (height * width), 1)
+        with torch.no_grad(), torch.autocast(device.type, enabled=False):
+            parts = [self._strengths(some.to(device), thin, levels) for some in images.split(together)]
+        return (torch.cat(parts) if len(parts) > 1 else parts[0]).to(images.dtype)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file for `load_boundaries`. Fitted values are exact in half precision."""
@@ -86,10 +82,15 @@ class BoundaryDetector(nn.Module):
     def _learned(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.state_dict().items() if ".descriptor." not in name}
 
-    def _spans(self, length: int) -> list[slice]:
-        count = -(-length // TILE)
-        step = -(-length // (count * self.cell)) * self.cell
-        return [slice(start, start + step) for start in range(0, length, step)]
+    def _pixels_at_once(self, device: torch.device) -> int:
+        return (TILE + 2 * self.reach) ** 2 * (1 if device.type == "cpu" else GPU_TILES)
+
+    @graphed
+    def _strengths(self, images: Tensor, thin: bool, levels: Range | None) -> Tensor:
+        exposed = stretched(images, levels)
+        filled, pixels = fill_missing(exposed, 0.5), self._pixels_at_once(images.device)
+        strength = in_tiles(partial(self._detect, thin=thin), filled, pixels, self.reach, self.cell)
+        return strength if filled is exposed else strength.masked_fill_(exposed.isnan().any(1), 0)
 
     def _detect(self, images: Tensor, thin: bool) -> Tensor:
         height, width = images.shape[2:]

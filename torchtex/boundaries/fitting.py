@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchtex._checks import check_integer, check_labels, check_same_device
-from torchtex.boundaries.cues import check_photographs, unit_lab
+from torchtex._arrays import Array, label_tensor
+from torchtex._checks import check_integer, check_same_device
+from torchtex.boundaries.cues import as_photographs, unit_lab
 from torchtex.boundaries.detector import BoundaryDetector
 from torchtex.boundaries.exposure import stretched
 from torchtex.boundaries.loading import blank_detector, load_boundaries
 from torchtex.boundaries.recipes import BoundaryRecipe, find_recipe
 from torchtex.boundaries.targets import boundary_target
+from torchtex.features.missing import fill_missing
 from torchtex.textons.points import as_generator
 
 DICTIONARY_IMAGES = 50
@@ -20,8 +22,8 @@ DICTIONARY_IMAGES = 50
 
 @torch.inference_mode(False)
 def fit_boundaries(
-    images: Iterable[Tensor],
-    masks: Iterable[Tensor],
+    images: Iterable[Array],
+    masks: Iterable[Array],
     *,
     recipe: str | BoundaryRecipe = "default",
     ignore: int | None = None,
@@ -32,32 +34,33 @@ def fit_boundaries(
     """Learn where the labels of `masks` change, from `(C, H, W)` images of any sizes, on their device.
 
     A mask is `(H, W)`, or `(N, H, W)` with a layer per annotator; -1 and `ignore` mark unlabelled pixels.
+    Missing pixels are unlabelled too.
     The default recipe goes on from its shipped weights if `pretrained`. A network trains for `steps` steps.
     """
     chosen, generator = find_recipe(recipe), as_generator(seed)
     check_integer(steps, "steps")
-    images, masks = list(images), list(masks)
-    if not images or len(images) != len(masks):
-        raise ValueError(f"images and masks must be as many and not none, got {len(images)} and {len(masks)}")
+    photographs = [as_photographs(image, f"images[{index}]", "C, H, W") for index, image in enumerate(images)]
+    masks = list(masks)
+    if not masks or len(photographs) != len(masks):
+        raise ValueError(
+            f"images and masks must be as many and not none, got {len(photographs)} and {len(masks)}"
+        )
     if ignore is not None:
         check_integer(ignore, "ignore", -(2**63))
     resume = pretrained and recipe == "default"
     detector = load_boundaries("default") if resume else blank_detector(chosen)
     labs, targets = [], []
-    for index, (image, mask) in enumerate(zip(images, masks, strict=True)):
-        check_photographs(image, f"images[{index}]", "C, H, W")
-        if not (finite := image.isfinite()).all():
-            raise ValueError(f"images[{index}] must be finite, got {image[~finite][0].item()}")
-        check_same_device(**{"images[0]": images[0], f"images[{index}]": image})
+    for index, (image, mask) in enumerate(zip(photographs, masks, strict=True)):
+        check_same_device(**{"images[0]": photographs[0], f"images[{index}]": image})
         target = boundary_target(_layers(mask, f"masks[{index}]", image, ignore))
         if (target >= 0).any():
             margins = 0, -image.shape[2] % detector.cell, 0, -image.shape[1] % detector.cell
-            labs.append(pad(unit_lab(stretched(image[None])), margins, "replicate"))
+            labs.append(pad(unit_lab(fill_missing(stretched(image[None]), 0.5)), margins, "replicate"))
             targets.append(pad(target, margins, value=-1))
     if not any((target > 0).any() for target in targets):
         raise ValueError("masks must show a border between two labels, away from unlabelled pixels; got none")
-    with torch.no_grad(), torch.autocast(images[0].device.type, enabled=False):
-        detector.to(images[0].device)
+    with torch.no_grad(), torch.autocast(photographs[0].device.type, enabled=False):
+        detector.to(photographs[0].device)
         for cue in [] if resume else detector.cues:
             cue.fit(labs[:: -(-len(labs) // DICTIONARY_IMAGES)], generator)
         detector.round_weights()
@@ -66,11 +69,11 @@ def fit_boundaries(
     return detector
 
 
-def _layers(mask: Tensor, name: str, image: Tensor, ignore: int | None) -> Tensor:
-    check_labels(mask, name, "N, H, W" if getattr(mask, "ndim", 2) == 3 else "H, W")
+def _layers(mask: Array, name: str, image: Tensor, ignore: int | None) -> Tensor:
+    mask = label_tensor(mask, name, "N, H, W" if getattr(mask, "ndim", 2) == 3 else "H, W")
     if mask.shape[-2:] != image.shape[1:]:
         raise ValueError(
             f"{name} must have its image's size {tuple(image.shape[1:])}, got {tuple(mask.shape)}"
         )
-    layers = mask.to(image.device, torch.int64).reshape(-1, *image.shape[1:])
+    layers = mask.to(image.device).reshape(-1, *image.shape[1:]).masked_fill(~image.isfinite().all(0), -1)
     return layers if ignore is None else layers.masked_fill(layers == ignore, -1)

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from torchtex._checks import check_images, check_integer, check_labels
 from torchtex._kernels.half_disc import half_disc_chi2
-from torchtex.features.descriptor import Descriptor, at_least_single, check_unit_range, holds_values
+from torchtex._modes import holds_values
+from torchtex.features.descriptor import Descriptor, at_least_single, check_unit_range
 
 MOST_BINS, WIDEST_RADIUS, MOST_ORIENTATIONS = 65_536, 128, 32
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from torchtex._arrays import Array
 from torchtex._checks import check_choice
-from torchtex.boundaries.cues import check_photographs
+from torchtex.boundaries.cues import as_photographs
 from torchtex.boundaries.detector import BoundaryDetector
 from torchtex.boundaries.learned import NetworkDetector
 from torchtex.boundaries.logistic import LogisticDetector
@@ -18,12 +19,13 @@ from torchtex.files.models import read_model
 WEIGHTS = Path(__file__).parent / "weights"
 
 
-def detect_boundaries(batch: Tensor, *, recipe: str = "default") -> Tensor:
+def detect_boundaries(batch: Array, *, recipe: str = "default") -> Tensor:
     """Grey or RGB images `(B, C, H, W)`, on any scale, to thin boundary strengths `(B, H, W)` in [0, 1].
 
     `recipe` is a name in `BOUNDARY_RECIPES`.
     """
-    return shipped_detector(recipe, batch)(batch)
+    images = as_photographs(batch)
+    return shipped_detector(recipe, images.device)(images)
 
 
 def load_boundaries(source: str | os.PathLike[str] = "default") -> BoundaryDetector:
@@ -44,11 +46,10 @@ def blank_detector(recipe: BoundaryRecipe) -> BoundaryDetector:
     return (NetworkDetector if recipe.model == "network" else LogisticDetector)(recipe).float()
 
 
-def shipped_detector(recipe: str, batch: Tensor) -> BoundaryDetector:
-    """On the device of `batch`. It is shared, so it must not be changed."""
+def shipped_detector(recipe: str, device: torch.device) -> BoundaryDetector:
+    """It is shared, so it must not be changed."""
     check_choice(recipe, "recipe", list(BOUNDARY_RECIPES))
-    check_photographs(batch)
-    return _shipped(recipe, batch.device)
+    return _shipped(recipe, device)
 
 
 @cache

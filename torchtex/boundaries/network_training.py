@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.optim.lr_scheduler import LambdaLR
 
 from torchtex.boundaries.network import CELL, ORIENTATIONS, Network
 
 CROP, BATCH = 160, 4
-RATE, DECAY = 0.012, 0.03
+RATE, DECAY, MOMENTUM = 0.012, 0.03, 0.92
+BIAS_RATE = 0.25  # of the kernels' rate
+WARM_UP, COOLING = 20, 0.7  # the rate rises for this many steps, and falls to zero over this share of them
 GREY_SHARE = 0.15
 BOUNDARY_WEIGHT = 2.0
 
@@ -33,12 +36,19 @@ def train(
     `chromatic` tells which cues vanish in a grey image.
     """
     kernels = list(network.kernels.values())
-    momenta = [torch.zeros_like(kernel) for kernel in kernels]
-    adam = torch.optim.Adam(network.biases.parameters(), betas=(0.9, 0.99))
+    matrices = [kernel.detach().view(len(kernel), -1) for kernel in kernels]  # Muon takes only these
+    optimisers = (
+        torch.optim.Muon(matrices, rate, weight_decay=DECAY, momentum=MOMENTUM),
+        torch.optim.Adam(network.biases.parameters(), rate * BIAS_RATE, betas=(0.9, 0.99)),
+    )
+    schedules = [
+        LambdaLR(optimiser, lambda step: min((step + 1) / WARM_UP, 1, (1 - step / steps) / COOLING))
+        for optimiser in optimisers
+    ]
     device = kernels[0].device
     in_grey = (~torch.tensor(chromatic, device=device)).repeat_interleave(ORIENTATIONS)[:, None, None]
     network.requires_grad_(True)
-    for step in range(steps):
+    for _ in range(steps):
         chosen = torch.randint(len(examples), (BATCH,), generator=generator).tolist()
         side = min(CROP, *(length for index in chosen for length in examples[index][0].shape[2:]))
         crops = [_varied(_crop(examples[index], side, generator), in_grey, generator) for index in chosen]
@@ -46,13 +56,11 @@ def train(
         weight = (1 + (BOUNDARY_WEIGHT - 1) * target) * (target >= 0)
         share = BOUNDARY_WEIGHT * target / weight.clamp(min=1)
         binary_cross_entropy_with_logits(network(inputs), share, weight).backward()
-        now = rate * min((step + 1) / 20, 1, 1.4 * (1 - step / steps))
-        adam.param_groups[0]["lr"] = now / 4
-        adam.step()
-        with torch.no_grad():
-            for kernel, momentum in zip(kernels, momenta, strict=True):
-                direction = kernel.grad.lerp(momentum.lerp_(kernel.grad, 0.08), 0.92)
-                kernel.mul_(1 - now * DECAY).sub_(_orthogonal(direction), alpha=now)
+        for matrix, kernel in zip(matrices, kernels, strict=True):
+            matrix.grad = kernel.grad.flatten(1)
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
         network.zero_grad()
     network.requires_grad_(False)
 
@@ -87,14 +95,3 @@ def _varied(example: Sequence[Tensor], in_grey: Tensor, generator: torch.Generat
         lab[:, 1:] = 0
         cues = [maps * in_grey for maps in cues]
     return [lab, *cues, target]
-
-
-def _orthogonal(update: Tensor) -> Tensor:
-    """The update with its singular values brought near 1, by Newton-Schulz steps."""
-    matrix = update.flatten(1) / (update.norm() + 1e-12)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
-        )
-    return matrix.view_as(update)

@@ -2,17 +2,18 @@
 
 from torch import Tensor
 
+from torchtex._arrays import Array
 from torchtex._checks import check_float
-from torchtex.boundaries.cues import check_photographs
+from torchtex.boundaries.cues import as_photographs
 from torchtex.boundaries.exposure import stretched
 
 INK = (1.0, 0.9, 0.0)
 DIMMING = 0.7
 
 
-def overlay_boundaries(image: Tensor, strength: Tensor) -> Tensor:
+def overlay_boundaries(image: Array, strength: Tensor) -> Tensor:
     """An RGB `(3, H, W)` picture of a dimmed `(C, H, W)` image, yellow where `(H, W)` strengths are high."""
-    check_photographs(image, "image", "C, H, W")
+    image = as_photographs(image, "image", "C, H, W")
     check_float(strength, "strength", "H, W")
     if strength.shape != image.shape[1:]:
         raise ValueError(f"strength must have size {tuple(image.shape[1:])}, got {tuple(strength.shape)}")

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from torchtex._arrays import Array
+from torchtex.boundaries.cues import as_photographs
 from torchtex.boundaries.detector import BoundaryDetector
 from torchtex.boundaries.hierarchy import check_cut, region_hierarchy
 from torchtex.boundaries.loading import shipped_detector
@@ -11,7 +13,7 @@ THRESHOLD = 0.34  # the best covering of BSDS train
 
 
 def segment_by_boundaries(
-    batch: Tensor,
+    batch: Array,
     *,
     threshold: float | None = None,
     regions: int | None = None,
@@ -25,7 +27,10 @@ def segment_by_boundaries(
     check_cut(threshold, regions)
     if threshold is None and regions is None:
         threshold = THRESHOLD
-    strengths = (detector or shipped_detector("default", batch))(batch, thin=False)
+    if detector is None:
+        batch = as_photographs(batch)
+        detector = shipped_detector("default", batch.device)
+    strengths = detector(batch, thin=False)
     labels = torch.empty_like(strengths, dtype=torch.int64)
     for index, strength in enumerate(strengths):
         labels[index] = region_hierarchy(strength).cut(threshold=threshold, regions=regions)

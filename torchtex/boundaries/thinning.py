@@ -7,10 +7,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from torchtex._checks import check_float, check_integer, check_same_device
+from torchtex._graphs import constant
 from torchtex.boundaries.half_disc import WIDEST_RADIUS
 from torchtex.features.bank import turned_axes
-from torchtex.features.descriptor import in_strips
 from torchtex.features.filtering import apply_filters, gaussian_blur, gaussian_radius
+from torchtex.features.tiling import in_strips
 
 RIDGE_SIGMA = 1.5
 
@@ -22,14 +23,18 @@ def fit_parabolas(responses: Tensor, radius: int) -> Tensor:
     """
     check_float(responses, "responses", "B, orientations, H, W")
     check_integer(radius, "radius", 1, WIDEST_RADIUS)
-    across, along = turned_axes(2 * radius + 1, responses.shape[1])
-    inside = (1 - (across / (radius + 1)) ** 2 - (along / (radius / 4 + 1)) ** 2).relu()
-    area, second, fourth = ((inside * across**power).sum((1, 2), keepdim=True) for power in (0, 2, 4))
-    kernels = (inside * (fourth - second * across**2) / (area * fourth - second**2)).to(responses)
+    kernels = constant(_parabola_kernels, responses, radius, responses.shape[1]).to(responses.dtype)
     fitted = torch.empty_like(responses)
     for index, kernel in enumerate(kernels):
         fitted[:, index, None] = apply_filters(responses[:, index, None], kernel[None])
     return fitted
+
+
+def _parabola_kernels(radius: int, orientations: int, device: torch.device) -> Tensor:
+    across, along = turned_axes(2 * radius + 1, orientations)
+    inside = (1 - (across / (radius + 1)) ** 2 - (along / (radius / 4 + 1)) ** 2).relu()
+    area, second, fourth = ((inside * across**power).sum((1, 2), keepdim=True) for power in (0, 2, 4))
+    return (inside * (fourth - second * across**2) / (area * fourth - second**2)).float().to(device)
 
 
 def ridge_normals(strength: Tensor, sigma: float = RIDGE_SIGMA) -> Tensor:
@@ -49,7 +54,7 @@ def suppress_non_maxima(strength: Tensor, normals: Tensor | None = None) -> Tens
     """
     check_float(strength, "strength", "B, H, W")
     if normals is None:
-        return in_strips(_along_ridges, strength[:, None], gaussian_radius(RIDGE_SIGMA) + 1)[:, 0]
+        return in_strips(_along_ridges, strength[:, None], gaussian_radius(RIDGE_SIGMA) + 1)
     check_float(normals, "normals", "B, H, W")
     if normals.shape != strength.shape:
         raise ValueError(f"normals must have shape {tuple(strength.shape)}, got {tuple(normals.shape)}")
@@ -58,7 +63,7 @@ def suppress_non_maxima(strength: Tensor, normals: Tensor | None = None) -> Tens
 
 
 def _along_ridges(strength: Tensor) -> Tensor:
-    return _peaks(strength[:, 0], ridge_normals(strength[:, 0]))[:, None]
+    return _peaks(strength[:, 0], ridge_normals(strength[:, 0]))
 
 
 def _peaks(strength: Tensor, normals: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from torchtex._checks import check_float, check_integer, check_positive
+from torchtex._graphs import graphed
 from torchtex.features.descriptor import Descriptor
 from torchtex.features.filtering import apply_filters, gaussian_radius
 
@@ -24,6 +25,7 @@ class FilterBank(Descriptor):
         self.kernels = weights(kernels, learnable)
         self.radius = max(kernels.shape[1:]) // 2
 
+    @graphed
     def describe(self, batch: Tensor) -> Tensor:
         return apply_filters(batch, self.kernels)
 

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_images, check_positive
+from torchtex._graphs import graphed
 from torchtex.features.bank import check_scales
-from torchtex.features.descriptor import Descriptor, at_least_single, in_strips
+from torchtex.features.descriptor import Descriptor, at_least_single
 from torchtex.features.filtering import gaussian_blur, gaussian_radius
 from torchtex.features.second_moment import TINY, central_gradient, second_moments
+from torchtex.features.tiling import in_strips
 
 SIGMAS = (0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5)
 _DIRECTIONS = 16  # a power of two
@@ -101,6 +103,7 @@ class Blobworld(Descriptor):
         self.radius = _checked_radius(sigmas, tolerance)
         self.sigmas, self.tolerance = tuple(sigmas), tolerance
 
+    @graphed
     def describe(self, batch: Tensor) -> Tensor:
         return blobworld_features(batch, self.sigmas, self.tolerance)
 
@@ -108,5 +111,6 @@ class Blobworld(Descriptor):
 class PolarityScale(Blobworld):
     """The σ that Blobworld selects for each channel, in pixels. It has no gradient."""
 
+    @graphed
     def describe(self, batch: Tensor) -> Tensor:
         return polarity_scale(batch, self.sigmas, self.tolerance)

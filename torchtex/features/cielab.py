@@ -3,8 +3,9 @@
 from torch import Tensor
 
 from torchtex._checks import check_images
-from torchtex._kernels.filter import full_precision
-from torchtex.features.descriptor import Descriptor, at_least_single, check_unit_range, in_strips
+from torchtex._kernels import lab
+from torchtex._modes import is_differentiated
+from torchtex.features.descriptor import Descriptor, at_least_single, check_unit_range
 from torchtex.features.filtering import gaussian_blur, gaussian_radius
 
 
@@ -14,15 +15,12 @@ def smoothed_cielab(batch: Tensor, sigma: float = 1.0) -> Tensor:
     if batch.shape[1] not in (1, 3):
         raise ValueError(f"batch must have 1 or 3 channels, got {batch.shape[1]} in {tuple(batch.shape)}")
     check_unit_range(batch, "CIELAB needs sRGB on that scale, so divide by the white level")
-    return gaussian_blur(in_strips(_to_lab, batch, 0), sigma).to(batch.dtype)
+    return gaussian_blur(to_lab(batch), sigma).to(batch.dtype)
 
 
-def _to_lab(batch: Tensor) -> Tensor:
-    from kornia.color import rgb_to_lab  # slow to import
-
-    rgb = at_least_single(batch).expand(-1, 3, -1, -1)
-    with full_precision(rgb) as dtype:  # kornia multiplies by a matrix
-        return rgb_to_lab(rgb.to(dtype)).to(rgb.dtype)
+def to_lab(batch: Tensor) -> Tensor:
+    """The conversion alone, in at least single precision, for images that are known to suit it."""
+    return (lab.reference if is_differentiated(batch) else lab.srgb_to_lab)(at_least_single(batch))
 
 
 class CIELAB(Descriptor):

@@ -1,7 +1,6 @@
 """What all descriptors share."""
 
-from collections.abc import Callable, Sequence
-from itertools import product
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -9,8 +8,6 @@ from torch import Tensor, nn
 from torchtex._checks import check_images
 from torchtex._kernels.huge_pages import on_huge_pages
 from torchtex._modes import holds_values, is_differentiated
-
-_STRIP_PIXELS = 1 << 18
 
 
 class Descriptor(nn.Module):
@@ -67,34 +64,3 @@ def concatenate(parts: Sequence[Tensor], dim: int) -> Tensor:
     for place, part in zip(result.split([part.shape[dim] for part in parts], dim), parts, strict=True):
         place.copy_(part)
     return result
-
-
-def in_strips(describe: Callable[[Tensor], Tensor], batch: Tensor, radius: int, cost: int = 1) -> Tensor:
-    """`describe(batch)`, a piece at a time, so that its temporaries stay small.
-
-    `radius` is how far `describe` reaches. The pieces are `cost` times smaller than usual.
-    """
-    count, channels, height, width = batch.shape
-    most = _STRIP_PIXELS if batch.is_cpu else 16 * _STRIP_PIXELS
-    if not holds_values(batch) or is_differentiated(batch) or batch.numel() <= 2 * most:
-        return describe(batch)
-    pixels = max(most // (channels * cost), 1)
-    rows = max(pixels // width, 12 * radius, 1)
-    columns = max(pixels // min(rows, height), 12 * radius, 1)
-    images = max(pixels // (height * width), 1)
-    result = None
-    for n, down, across in product(range(0, count, images), _spans(height, rows), _spans(width, columns)):
-        y, x = max(down.start - radius, 0), max(across.start - radius, 0)
-        piece = describe(batch[n : n + images, :, y : down.stop + radius, x : across.stop + radius])
-        if result is None:
-            result = on_huge_pages(piece.new_empty(count, piece.shape[1], height, width))
-        piece = piece[..., down.start - y : down.stop - y, across.start - x : across.stop - x]
-        result[n : n + images, :, down, across] = piece
-    assert result is not None
-    return result
-
-
-def _spans(length: int, most: int) -> list[slice]:
-    """Equal spans that cover `length`."""
-    count = -(-length // most)
-    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from torchtex._checks import check_images, check_integer, check_positive
+from torchtex._graphs import graphed
+from torchtex._modes import is_differentiated
 from torchtex.features.bank import FilterBank, check_scales
-from torchtex.features.descriptor import at_least_single, concatenate, is_differentiated
+from torchtex.features.descriptor import at_least_single, concatenate
 from torchtex.features.filtering import apply_filters, gaussian_radius, gaussian_taps
 from torchtex.features.gabor import envelope_sigma, gabor_kernels
 
@@ -78,5 +80,6 @@ class EvenGabor(FilterBank):
         self.frequencies, self.gain = tuple(frequencies), gain
         self.radius += gaussian_radius(0.5 / min(frequencies))
 
+    @graphed
     def describe(self, batch: Tensor) -> Tensor:
         return even_gabor_energy(batch, self.kernels, self.frequencies, self.gain)

@@ -23,7 +23,7 @@ from torchtex._kernels.filter import (
     reflect,
     separable_reference,
 )
-from torchtex._kernels.filter_fft import fft_reference, filter_fft, group_norms
+from torchtex._kernels.filter_fft import WIDEST_HALF, fft_reference, filter_fft, filter_half, group_norms
 from torchtex._modes import is_differentiated, is_exporting_onnx
 from torchtex.features.descriptor import at_least_single
 
@@ -135,15 +135,16 @@ def _direct_is_faster(batch: Tensor, kernels: Tensor) -> bool:
         return True  # runtimes' transforms are slow or absent
     if torch.compiler.is_exporting() and not all(isinstance(side, int) for side in batch.shape[2:]):
         return True  # tiles would pin the exported graph to one size
-    taps = kernels.shape[1] * kernels.shape[2]
-    if batch.is_cuda and not is_differentiated(batch, kernels):  # one launch against a dozen
-        return taps <= 81 or kernels.numel() * batch.shape[2] * batch.shape[3] < 1 << 32
-    return taps <= 25
+    on_triton = batch.is_cuda and not is_differentiated(batch, kernels)
+    return kernels.shape[1] * kernels.shape[2] <= (11 if on_triton else 5) ** 2
 
 
 def _fft(batch: Tensor, kernels: Tensor, group: int, order: float) -> Tensor:
     planes = _as_planes(batch)
-    correlate = fft_reference if is_differentiated(batch, kernels) and batch.shape[0] else filter_fft
+    rough = batch.is_cuda and torch.is_autocast_enabled("cuda") and max(kernels.shape[1:]) <= WIDEST_HALF
+    correlate = filter_half if rough else filter_fft
+    if is_differentiated(batch, kernels) and batch.shape[0]:
+        correlate = fft_reference
     return _as_channels(correlate(planes, kernels.to(planes.dtype), group, order), batch)
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_choice, check_integer, check_positive
+from torchtex._graphs import graphed
 from torchtex.features.bank import FilterBank, check_scales, covering_size, turned_axes, zero_mean
 from torchtex.features.filtering import apply_filters, response_norms
 
@@ -69,5 +70,6 @@ class Gabor(FilterBank):
         super().__init__(kernels[:, :, _PARTS[part]].flatten(0, 2), learnable=learnable)
         self.part = part
 
+    @graphed
     def describe(self, batch: Tensor) -> Tensor:
         return (gabor_magnitude if self.part == "magnitude" else apply_filters)(batch, self.kernels)

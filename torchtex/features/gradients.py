@@ -7,16 +7,13 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_images, check_integer
+from torchtex._graphs import graphed
+from torchtex._modes import is_differentiated
 from torchtex.features.bank import check_scales
-from torchtex.features.descriptor import (
-    Descriptor,
-    at_least_single,
-    concatenate,
-    in_strips,
-    is_differentiated,
-)
+from torchtex.features.descriptor import Descriptor, at_least_single, concatenate
 from torchtex.features.filtering import gaussian_blur, gaussian_radius, window_mean
 from torchtex.features.second_moment import TINY, central_gradient, second_moments
+from torchtex.features.tiling import in_strips
 
 SIGMAS = (1.0, 2.0, 4.0)
 
@@ -71,5 +68,6 @@ class GradientHistograms(Descriptor):
         self.radius = _checked_radius(sigmas, orientations, window)
         self.sigmas, self.orientations, self.window = tuple(sigmas), orientations, window
 
+    @graphed
     def describe(self, batch: Tensor) -> Tensor:
         return gradient_histograms(batch, self.sigmas, self.orientations, self.window)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_choice, check_integer
+from torchtex._graphs import graphed
 from torchtex.features.bank import weights
 from torchtex.features.descriptor import Descriptor
 from torchtex.features.filtering import local_energy
@@ -66,5 +67,6 @@ class Laws(Descriptor):
     def kernels(self) -> Tensor:
         return self.columns[:, :, None] * self.rows[:, None, :]
 
+    @graphed
     def describe(self, batch: Tensor) -> Tensor:
         return local_energy(batch, (self.columns, self.rows), self.window)

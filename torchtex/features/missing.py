@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.borrow import STEPS, borrow_missing
-from torchtex.features.descriptor import holds_values
+from torchtex._modes import holds_values
 
 FILL_REACH = STEPS[-1]
 

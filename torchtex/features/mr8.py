@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_integer, check_positive
+from torchtex._graphs import graphed
 from torchtex.features.bank import FilterBank, check_odd_size, check_scales, turned_axes, unit_mass, zero_mean
 from torchtex.features.descriptor import concatenate
 from torchtex.features.filtering import apply_filters, response_norms
@@ -61,5 +62,6 @@ class MR8(FilterBank):
         super().__init__(mr8_kernels(sigmas, orientations, size, round_sigma), learnable=learnable)
         self.orientations = orientations
 
+    @graphed
     def describe(self, batch: Tensor) -> Tensor:
         return maximum_response(batch, self.kernels, self.orientations)

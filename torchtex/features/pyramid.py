@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from torchtex._kernels.halve import halve_maps, reference
-from torchtex.features.descriptor import is_differentiated
+from torchtex._modes import is_differentiated
 
 
 def halve(maps: Tensor) -> Tensor:

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_images, check_integer
+from torchtex._graphs import graphed
 from torchtex.features.bank import FilterBank, check_odd_size, turned_axes, zero_mean
-from torchtex.features.descriptor import in_strips
 from torchtex.features.filtering import apply_filters
+from torchtex.features.tiling import in_strips
 
 _HIGHEST_RING = 0.35  # cycles a pixel
 
@@ -76,5 +77,6 @@ class SortedRingWedge(FilterBank):
         super().__init__(ring_wedge_kernels(rings, wedges, size), learnable=learnable)
         self.rings = rings
 
+    @graphed
     def describe(self, batch: Tensor) -> Tensor:
         return sorted_ring_wedge(batch, self.kernels, self.rings)

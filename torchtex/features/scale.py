@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_choice, check_images
+from torchtex._graphs import graphed
 from torchtex.features.bank import check_scales
-from torchtex.features.descriptor import Descriptor, at_least_single, in_strips
+from torchtex.features.descriptor import Descriptor, at_least_single
 from torchtex.features.filtering import gaussian_blur, gaussian_radius, reflect_pad
+from torchtex.features.tiling import in_strips
 
 SIGMAS = tuple(2 ** (step / 3) for step in range(13))
 _MEASURES = ("determinant", "trace")
@@ -72,5 +74,6 @@ class LindebergScale(Descriptor):
         self.sigmas, self.measure = tuple(sigmas), measure
         self.radius = _radius(sigmas)
 
+    @graphed
     def describe(self, batch: Tensor) -> Tensor:
         return lindeberg_scale(batch, self.sigmas, self.measure)

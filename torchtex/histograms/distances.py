@@ -6,7 +6,8 @@ from torch import Tensor
 from torchtex._checks import check_choice, check_float, check_integer, check_same_device
 from torchtex._kernels import chi2
 from torchtex._kernels.window import window_score
-from torchtex.features.descriptor import at_least_single, holds_values, is_differentiated
+from torchtex._modes import holds_values, is_differentiated
+from torchtex.features.descriptor import at_least_single
 from torchtex.histograms.local import checked_codes
 
 METRICS = ("chi2", "quadratic")

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
 from torchtex._checks import check_float, check_integer, check_positive, check_same_device
-from torchtex.features.descriptor import at_least_single, holds_values
+from torchtex._modes import holds_values
+from torchtex.features.descriptor import at_least_single
 from torchtex.histograms.local import local_histogram
 
 _LEAST_BLUR = 0.002  # below this, exp(-1 / blur) nears the end of float64

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from torchtex._checks import check_integer, check_labels
 from torchtex._kernels.window import window_histogram
-from torchtex.features.descriptor import holds_values
+from torchtex._modes import holds_values
 
 MOST_BINS = 65_536
 

@@ -1,6 +1,5 @@
 """Texton histograms with gradients, so that texture can be a feature or a loss."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -9,11 +8,13 @@ from torch import Tensor
 
 from torchtex._checks import check_images, check_integer, check_positive
 from torchtex._kernels import window as windows
-from torchtex._kernels.huge_pages import on_huge_pages
+from torchtex._modes import is_differentiated, is_traced
+from torchtex._tiles import tiles
 from torchtex.features.bank import FilterBank
-from torchtex.features.descriptor import Descriptor, at_least_single, holds_values, is_differentiated
+from torchtex.features.descriptor import Descriptor, at_least_single
 from torchtex.features.filtering import apply_filters, window_mean
 from torchtex.features.ring_wedge import ring_wedge_kernels
+from torchtex.features.tiling import in_tiles, tile_sides
 from torchtex.textons.assignment import SoftTextons, check_centres, soft_assign_textons
 from torchtex.textons.dictionary import MOST_TEXTONS
 from torchtex.textons.points import as_generator
@@ -29,7 +30,7 @@ def soft_local_histogram(features: Tensor, centres: Tensor, window: int, tempera
     check_centres(features, centres)
     check_integer(window, "window", 1, 2**31 - 1)
     check_positive(temperature, "temperature")
-    lean = holds_values(features) and not is_differentiated()
+    lean = not (is_traced(features) or is_differentiated())
     histogram = _LeanHistogram.apply if lean else _plain_histogram
     return histogram(at_least_single(features), centres, window, temperature).to(features.dtype)
 
@@ -91,10 +92,8 @@ class _LeanHistogram(torch.autograd.Function):
     def forward(context: Any, features: Tensor, centres: Tensor, window: int, temperature: float) -> Tensor:
         context.save_for_backward(features, centres)
         context.options = window, temperature
-        result = on_huge_pages(features.new_empty(len(features), len(centres), *features.shape[2:]))
-        for piece, padded, inner in _pieces(result, window // 2):
-            result[piece] = _plain_histogram(features[padded], centres, window, temperature)[inner]
-        return result
+        plain = partial(_plain_histogram, centres=centres, window=window, temperature=temperature)
+        return in_tiles(plain, features, _pixels_at_once(features, len(centres), window // 2), window // 2)
 
     @staticmethod
     def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
@@ -104,7 +103,9 @@ class _LeanHistogram(torch.autograd.Function):
             return *torch.func.vjp(plain, features, centres)[1](slope), None, None
         of_features, of_centres = torch.empty_like(features), torch.zeros_like(centres, dtype=features.dtype)
         # A whole window's margin, so that every window that reaches the piece is counted unclipped.
-        for piece, padded, inner in _pieces(slope, window):
+        shape, pixels = (len(slope), *slope.shape[2:]), _pixels_at_once(features, len(centres), window // 2)
+        for tile in tiles(shape, tile_sides(shape, pixels, window), (0, window, window)):
+            piece, padded, inner = ((images, slice(None), rows, columns) for images, rows, columns in tile)
             leaves = (
                 features[piece].detach().requires_grad_(),
                 centres.detach().to(of_centres).requires_grad_(),
@@ -117,19 +118,6 @@ class _LeanHistogram(torch.autograd.Function):
         return of_features, of_centres, None, None
 
 
-def _pieces(whole: Tensor, margin: int) -> Iterator[tuple[tuple[slice, ...], ...]]:
-    """Indices of each piece, of the piece with `margin` more rows, and of the one within the other."""
-    count, bins, height, width = whole.shape
-    # On a GPU, the centres' gradient is slow for a few large images together, and quick for one.
-    size = max(1 << 19, whole.numel() // 64) if whole.is_cpu else 1 << 23
-    rows, everything = max(size // (bins * width), 2 * margin, 1), slice(None)
-    together = max(rows // height, 1)
-    for first in range(0, count, together):
-        images = slice(first, first + together)
-        for top in range(0, height, rows):
-            start = max(top - margin, 0)
-            yield (
-                (images, everything, slice(top, top + rows)),
-                (images, everything, slice(start, top + rows + margin)),
-                (everything, everything, slice(top - start, top - start + rows)),
-            )
+def _pixels_at_once(features: Tensor, bins: int, halo: int) -> int:
+    """As many as have their shares in a CPU's cache, or in half a gigabyte of a GPU's memory."""
+    return max((1 << 20 if features.is_cpu else 1 << 27) // bins, (8 * halo) ** 2, 1)

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torchtex._checks import check_float, check_images, check_positive, check_same_device
 from torchtex._kernels import softmax
 from torchtex._kernels.nearest import nearest_centre
-from torchtex.features.descriptor import at_least_single, holds_values, is_differentiated
+from torchtex._modes import holds_values, is_differentiated
+from torchtex.features.descriptor import at_least_single
 
 
 def assign_textons(features: Tensor, centres: Tensor) -> Tensor:
@@ -35,7 +36,7 @@ def soft_assign_textons(features: Tensor, centres: Tensor, temperature: float = 
     shifted = centres.to(vectors.dtype) - origin
     weights, offsets = 2 / temperature * shifted, shifted.square().sum(1) / -temperature
     # The kernel has a backward pass, so only the other kinds of derivative need the reference.
-    share = softmax.affine_softmax if vectors.is_cpu and not is_differentiated() else softmax.reference
+    share = softmax.reference if is_differentiated() else softmax.affine_softmax
     with torch.autocast(features.device.type, enabled=False):
         shares = share(vectors.flatten(2), origin, weights, offsets)
     return shares.unflatten(2, features.shape[2:]).to(features.dtype)

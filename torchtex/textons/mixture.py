@@ -1,6 +1,7 @@
 """Gaussian mixtures with full covariances, fitted by EM (Dempster, Laird and Rubin, 1977)."""
 
 import math
+from collections.abc import Callable
 from typing import Self
 
 import torch
@@ -9,9 +10,13 @@ from torch import Tensor, nn
 from torchtex._checks import check_images, check_integer
 from torchtex._kernels.gaussian import gaussian_score
 from torchtex._kernels.nearest import nearest_centre
-from torchtex.features.descriptor import at_least_single, in_strips
+from torchtex._modes import is_traced
+from torchtex.features.descriptor import at_least_single
+from torchtex.features.tiling import in_tiles
 from torchtex.textons.kmeans import MOST_CLUSTERS, kmeans
 from torchtex.textons.points import Seed, as_image, checked_points
+
+_CPU_SCORES, _GPU_SCORES = 1 << 18, 1 << 28  # at a time: what fits a cache, and a gigabyte
 
 
 class GaussianMixture(nn.Module):
@@ -47,13 +52,18 @@ class GaussianMixture(nn.Module):
         return gaussian_score(features, *parts)
 
     def forward(self, features: Tensor) -> Tensor:
-        check_images(features, "features", axes="B, D, H, W")
-        return in_strips(lambda strip: self.components(strip).logsumexp(1, keepdim=True), features, 0)[:, 0]
+        return self._reduced(features, lambda scores: scores.logsumexp(1))
 
     def likeliest(self, features: Tensor) -> Tensor:
         """`(B, D, H, W)` to the index `(B, H, W)` of each vector's most probable component."""
+        return self._reduced(features, lambda scores: scores.max(1).indices)
+
+    def _reduced(self, features: Tensor, reduce: Callable[[Tensor], Tensor]) -> Tensor:
         check_images(features, "features", axes="B, D, H, W")
-        return in_strips(lambda strip: self.components(strip).max(1, keepdim=True)[1], features, 0)[:, 0]
+        if is_traced(features):
+            return reduce(self.components(features))
+        pixels = (_CPU_SCORES if features.is_cpu else _GPU_SCORES) // len(self.means)
+        return in_tiles(lambda piece: reduce(self.components(piece)), features, max(pixels, 1024), 0)
 
     def fit(
         self,

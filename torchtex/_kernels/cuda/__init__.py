@@ -1,7 +1,19 @@
 """What the Triton kernels share: where a program works, and reflection at the edge."""
 
+import torch
 import triton
 import triton.language as tl
+
+
+def launch_trial(device: torch.device) -> None:
+    """Raises where Triton cannot build a kernel, or its launcher, which takes a C compiler."""
+    with torch.cuda.device(device):
+        _trial[(1,)](torch.empty(1, device=device))
+
+
+@triton.jit
+def _trial(value: tl.tensor) -> None:
+    tl.store(value, 0.0)
 
 
 @triton.jit

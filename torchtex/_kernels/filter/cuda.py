@@ -1,17 +1,23 @@
-"""One Triton kernel for direct and separable filters. It reflects as it loads, so nothing is padded."""
+"""Direct and separable filters in Triton. They reflect as they load, so nothing is padded.
 
+In the separable kernels a thread owns one column. Its rows are a tuple, and so stay in its registers.
+"""
+
+# mypy: disable-error-code="assignment, misc"
 from typing import Any
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from torchtex._kernels.cuda import locate, mirror
+from torchtex._kernels.cuda import locate, locate_tile, mirror
 from torchtex._kernels.window.cuda import window_mean
 
 _COLUMNS = 128
-_ONE_PASS_TAPS = 49  # up to here a second trip through memory costs more than separating saves
+_LINES = 32  # that a thread of the fused kernel filters across, and then combines downwards
+_FUSED_TAPS = 13  # beyond this, loading each pixel once a tap costs more than a second trip through memory
+_ROWS = 16  # that a thread of the two-pass kernel sums
+_BLOCKS = 12, 3, 1  # of taps, which share their loads. The smaller ones take what is left
 
 
 def filter_direct(images: Tensor, kernels: Tensor, result: Tensor) -> Any:
@@ -26,7 +32,6 @@ def filter_direct(images: Tensor, kernels: Tensor, result: Tensor) -> Any:
         images,
         kernels,
         result,
-        result.stride(0),
         height,
         width,
         FILTERS=filters,
@@ -40,20 +45,166 @@ def filter_direct(images: Tensor, kernels: Tensor, result: Tensor) -> Any:
     )
 
 
-def filter_separable(images: Tensor, columns: Tensor, rows: Tensor, result: Tensor) -> Any:
-    if len(columns) > 1 and columns.shape[1] * rows.shape[1] <= _ONE_PASS_TAPS:
-        return filter_direct(images, columns[:, :, None] * rows[:, None, :], result)
-    between = torch.empty_like(images)
-    for k in range(len(columns)):
-        if filter_direct(images, columns[k : k + 1, :, None], between) is NotImplemented:
-            return NotImplemented
-        filter_direct(between, rows[k : k + 1, None], result[:, k])
+def filter_separable(
+    images: Tensor, columns: Tensor, rows: Tensor, result: Tensor, magnitude: bool = False
+) -> Any:
+    (count, height, width), (filters, tall), wide = images.shape, columns.shape, rows.shape[1]
+    if height * width >= 1 << 31:
+        return NotImplemented
+    if max(tall, wide) <= _FUSED_TAPS:
+        tiles = count * triton.cdiv(height, _LINES + 1 - tall) * triton.cdiv(width, _COLUMNS)
+        _both_ways[(tiles, filters)](
+            images,
+            columns,
+            rows,
+            result,
+            height,
+            width,
+            TALL=tall,
+            WIDE=wide,
+            LINES=_LINES,
+            COLUMNS=_COLUMNS,
+            MAGNITUDE=magnitude,
+            REPEATS=tall // 2 >= height or wide // 2 >= width,
+        )
+        return None
+    turned = result.new_empty(count, filters, width, height)
+    _pass(images[:, None].expand_as(result), columns, turned, False)
+    _pass(turned, rows, result, magnitude)
+
+
+def _pass(planes: Tensor, taps: Tensor, turned: Tensor, magnitude: bool) -> None:
+    count, filters, height, width = planes.shape
+    _down[(count * triton.cdiv(height, _ROWS) * triton.cdiv(width, _COLUMNS), filters)](
+        planes,
+        taps,
+        turned,
+        *planes.stride()[:2],
+        height,
+        width,
+        taps.shape[1],
+        BLOCKS=_BLOCKS,
+        ROWS=_ROWS,
+        COLUMNS=_COLUMNS,
+        MAGNITUDE=magnitude,
+        REPEATS=taps.shape[1] // 2 + _ROWS >= height,
+    )
 
 
 def filter_energy(images: Tensor, columns: Tensor, rows: Tensor, window: int, result: Tensor) -> Any:
-    if filter_separable(images, columns, rows, result) is NotImplemented:
+    if filter_separable(images, columns, rows, result, magnitude=True) is NotImplemented:
         return NotImplemented
-    return window_mean(result.abs_(), window, False, result)  # its first pass makes a copy
+    return window_mean(result, window, False, result)  # its first pass makes a copy
+
+
+@triton.jit(do_not_specialize=["height", "width"])
+def _both_ways(
+    images: tl.tensor,
+    columns: tl.tensor,
+    rows: tl.tensor,
+    result: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    TALL: tl.constexpr,
+    WIDE: tl.constexpr,
+    LINES: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    MAGNITUDE: tl.constexpr,
+    REPEATS: tl.constexpr,
+) -> None:
+    image, top, left = locate_tile(height, width, LINES + 1 - TALL, COLUMNS)
+    k, x = tl.program_id(1), left + tl.arange(0, COLUMNS)
+    images += image * height * width
+    starts = ()
+    lines = ()
+    for i in tl.static_range(LINES):
+        starts += (mirror(tl.minimum(top + i, height + TALL - 2) - TALL // 2, height, REPEATS) * width,)
+        lines += (tl.zeros((COLUMNS,), result.dtype.element_ty),)
+    for j in range(WIDE):
+        column = images + mirror(tl.minimum(x, width - 1) + (j - WIDE // 2), width, REPEATS)
+        tap = tl.load(rows + k * WIDE + j)
+        added = ()
+        for i in tl.static_range(LINES):
+            added += (lines[i] + tap * tl.load(column + starts[i]),)
+        lines = added
+    taps = _scalars(columns + k * TALL, TALL)
+    result += (image * tl.num_programs(1) + k) * height * width + top * width + x
+    for i in tl.static_range(LINES + 1 - TALL):
+        total = taps[0] * lines[i]
+        for j in tl.static_range(1, TALL):
+            total += taps[j] * lines[i + j]
+        tl.store(result + i * width, tl.abs(total) if MAGNITUDE else total, (x < width) & (top + i < height))
+
+
+@triton.jit(do_not_specialize=["image_stride", "filter_stride", "width", "length"])
+def _down(
+    planes: tl.tensor,
+    taps: tl.tensor,
+    turned: tl.tensor,
+    image_stride: tl.tensor,
+    filter_stride: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    length: tl.tensor,
+    BLOCKS: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    MAGNITUDE: tl.constexpr,
+    REPEATS: tl.constexpr,
+) -> None:
+    """Filters down the columns, and stores them as rows. One binary serves every `length` of filter."""
+    image, top, left = locate_tile(height, width, ROWS, COLUMNS)
+    k, x = tl.program_id(1).to(tl.int64), left + tl.arange(0, COLUMNS)
+    column = planes + image * image_stride + k * filter_stride + tl.minimum(x, width - 1)
+    sums = ()
+    for _ in tl.static_range(ROWS):
+        sums += (tl.zeros((COLUMNS,), turned.dtype.element_ty),)
+    taps += k * length
+    first, done = top - length // 2, 0
+    for size in tl.static_range(len(BLOCKS)):
+        while done + BLOCKS[size] <= length:
+            weights = _scalars(taps + done, BLOCKS[size])
+            sums = _add_rows(sums, weights, column, first + done, height, width, REPEATS)
+            done += BLOCKS[size]
+    for _ in tl.static_range(4):  # 16 vectors become one matrix
+        joined = ()
+        for i in tl.static_range(len(sums) // 2):
+            joined += (tl.join(sums[i], sums[i + len(sums) // 2]),)
+        sums = joined
+    total, y = tl.reshape(sums[0], (COLUMNS, ROWS)), top + tl.arange(0, ROWS)[None, :]
+    turned += (image * tl.num_programs(1) + k) * height * width + (x[:, None] * height + y)
+    tl.store(turned, tl.abs(total) if MAGNITUDE else total, (x[:, None] < width) & (y < height))
+
+
+@triton.jit
+def _add_rows(
+    sums: tl.tuple,
+    weights: tl.tuple,
+    column: tl.tensor,
+    first: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    REPEATS: tl.constexpr,
+) -> tl.tuple:
+    """Each sum gains the rows from its own onwards, times `weights`. A row is loaded once for all."""
+    lines = ()
+    for i in tl.static_range(len(sums) + len(weights) - 1):
+        lines += (tl.load(column + mirror(first + i, height, REPEATS) * width),)
+    added = ()
+    for i in tl.static_range(len(sums)):
+        total = sums[i]
+        for j in tl.static_range(len(weights)):
+            total += weights[j] * lines[i + j]
+        added += (total,)
+    return added
+
+
+@triton.jit
+def _scalars(values: tl.tensor, COUNT: tl.constexpr) -> tl.tuple:
+    loaded = ()
+    for i in tl.static_range(COUNT):
+        loaded += (tl.load(values + i),)
+    return loaded
 
 
 @triton.jit
@@ -61,7 +212,6 @@ def _correlate(
     images: tl.tensor,
     kernels: tl.tensor,
     result: tl.tensor,
-    result_stride: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
     FILTERS: tl.constexpr,
@@ -82,5 +232,5 @@ def _correlate(
         for j in tl.range(WIDE, loop_unroll_factor=4):
             pixels = tl.load(row + mirror(x[:, None] + (j - WIDE // 2), width, REPEATS))
             total += pixels * tl.load(kernels + (i * WIDE + j))
-    result += image * result_stride + k.to(tl.int64) * height * width + (y * width + x)[:, None]
+    result += (image * FILTERS + k) * height * width + (y * width + x)[:, None]
     tl.store(result, total, inside[:, None] & (k < FILTERS))

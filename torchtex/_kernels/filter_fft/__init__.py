@@ -9,6 +9,7 @@ from torch import Tensor
 from torchtex._kernels.dispatch import primitive
 from torchtex._kernels.filter import filter_separable, margins, reflect, separable_reference
 
+WIDEST_HALF = 25
 _TOGETHER = 1 << 21  # complex numbers
 
 
@@ -97,3 +98,5 @@ def empty_groups(images: Tensor, kernels: Tensor, group: int, order: float) -> T
 
 
 filter_fft = primitive("filter_fft", fft_reference, empty_groups)
+# The same, but a GPU may work in half precision, which is quicker for kernels up to `WIDEST_HALF`.
+filter_half = primitive("filter_half", fft_reference, empty_groups)

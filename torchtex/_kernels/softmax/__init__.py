@@ -18,7 +18,17 @@ def empty_shares(features: Tensor, origin: Tensor, weights: Tensor, offsets: Ten
     return features.new_empty(features.shape[0], weights.shape[0], features.shape[2])
 
 
+def products_reference(first: Tensor, second: Tensor) -> Tensor:
+    """`(B, K, N)` and `(B, D, N)` to the `(B, K, D)` sums of their products over the pixels."""
+    return first @ second.mT
+
+
+def empty_products(first: Tensor, second: Tensor) -> Tensor:
+    return first.new_empty(*first.shape[:2], second.shape[1])
+
+
 affine_softmax = primitive("affine_softmax", reference, empty_shares)
+pixel_products = primitive("pixel_products", products_reference, empty_products)
 
 
 def _keep(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -30,7 +40,8 @@ def _backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
     with torch.autocast(slope.device.type, enabled=False):
         of_logits = slope * shares
         of_logits.addcmul_(shares, of_logits.sum(1, keepdim=True), value=-1)
-        of_weights = (of_logits @ (features - origin.detach()[:, None]).mT).sum(0)
+        products = products_reference if torch.is_grad_enabled() else pixel_products
+        of_weights = products(of_logits, features - origin.detach()[:, None]).sum(0)
         of_features = weights.T.expand(features.shape[0], -1, -1) @ of_logits
         return of_features, None, of_weights, of_logits.sum((0, 2))
 
