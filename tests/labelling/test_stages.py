@@ -24,6 +24,12 @@ def test_the_indices_choose_the_count(device, find, count):
     assert torch.cdist(centres, found).amin(1).max() < 0.6
 
 
+def test_the_knee_comes_before_a_cluster_is_split_by_its_noise():
+    noise = torch.randn(400, 4, generator=torch.Generator().manual_seed(0))
+    points = 4 * torch.eye(4)[:2].repeat_interleave(200, 0) + noise
+    assert len(torchtex.square_error_clusters(points)) == 2
+
+
 def test_fuzzy_centres_are_the_means_weighted_by_squared_membership():
     points = torch.randn(200, 2)
     centres = torchtex.fuzzy_cmeans(points, 3, iterations=500)

@@ -8,7 +8,9 @@ from torchtex.textons.kmeans import kmeans
 from torchtex.textons.points import Seed, as_generator, checked_points
 
 MOST_CLUSTERS = 16  # that an index chooses
-KNEE = 0.01  # a further cluster must add this much to the modified Hubert index
+# A further cluster must add this much to the modified Hubert index. Splitting one texture's noise adds up to
+# 0.02; on training mosaics and scenes, 0.02 to 0.03 gave the most accurate labels.
+KNEE = 0.025
 HUBERT_POINTS = 1000
 CACHED_POINTS = 1 << 15
 
