@@ -5,26 +5,35 @@ import torch
 
 import torchtex
 from torchtex import RECIPES, Recipe
-from torchtex.metrics import accuracy, matched_accuracy
+from torchtex.clustering import tuning
+from torchtex.metrics import accuracy, matched_accuracy, score_regions
 
 SUPERVISED = [f"haddad-brodatz-L{code}" for code in range(1, 30)]
 NATURAL = [f"haddad-natural-L{code}" for code in range(1, 17)]
 CHANG = [f"chang-{name}" for name in ("glcm-fcm", "glcm-spmg", "laws-fcm", "laws-spmg", "gabor-clst")]
-TRUTH = (torch.arange(128) // 64).expand(64, 128)
+# One texture lies in a notch of the other, so that a pixel's position cannot part them either.
+TRUTH = torch.nn.functional.pad(torch.ones(96, 96, dtype=torch.int64), (32, 32, 0, 32))
+WINDOW = 13
 
 
-def textures(seed):
-    """Dark stripes and bright noise, which every descriptor tells apart."""
-    noise = torch.rand(2, 1, 64, 64, generator=torch.Generator().manual_seed(seed))
-    return [0.3 + 0.2 * (torch.arange(64) * 0.7).sin() + 0.02 * noise[0], 0.5 + 0.5 * noise[1]]
+def textures(seed, height=64, width=64):
+    """Tiles of a stripe, and of its pixels shuffled: every window of either has the same histogram."""
+    stripe = 0.5 + 0.4 * (torch.arange(WINDOW) * 2 * torch.pi / WINDOW).sin().expand(WINDOW, -1)
+    order = torch.randperm(WINDOW**2, generator=torch.Generator().manual_seed(0))
+    tiles = torch.stack([stripe, stripe.flatten()[order].view_as(stripe)])
+    noise = torch.rand(2, 1, height, width, generator=torch.Generator().manual_seed(seed))
+    return list(tiles.tile(13, 13)[:, None, :height, :width] + 0.02 * noise)
 
 
 def mosaic(seed=1):
-    return torch.cat(textures(seed), 2)[None]
+    stripes, shuffled = textures(seed, *TRUTH.shape)
+    return shuffled.where(TRUTH == 1, stripes)[None]
 
 
 def quick(name, **changes):
-    return replace(RECIPES[name], **{"textons": 8, "window": 13, "components": 2, **changes})
+    if RECIPES[name].descriptor == "gradients":  # it has a window of its own, too wide for these regions
+        changes = {"descriptor": {"name": "gradients", "window": 5}, **changes}
+    return replace(RECIPES[name], **{"textons": 8, "window": WINDOW, "components": 2, **changes})
 
 
 def test_the_table_has_every_algorithm_once():
@@ -42,19 +51,26 @@ def test_the_columns_of_figure_7_1():
     assert codes(lambda recipe: recipe.score == "mixture") == [25, 26, 27, 28]
 
 
-@pytest.mark.parametrize("name", SUPERVISED)
-def test_supervised_recipes(device, name):
-    model = torchtex.fit_samples([sample.to(device) for sample in textures(0)], recipe=quick(name))
-    labels = model(mosaic().to(device))
+def share_right(name, device, **changes):
+    recipe = quick(name, **changes)
+    if name in SUPERVISED:
+        model = torchtex.fit_samples([sample.to(device) for sample in textures(0)], recipe=recipe)
+        labels, score = model(mosaic().to(device)), accuracy
+    else:
+        colour = mosaic().expand(1, 3, -1, -1).to(device)
+        labels, score = torchtex.cluster(colour, 2, recipe=recipe), matched_accuracy
     assert labels.device.type == device.type
-    assert accuracy(labels[0].cpu(), TRUTH) > 0.85
+    return score(labels[0].cpu(), TRUTH)
 
 
-@pytest.mark.parametrize("name", NATURAL + CHANG)
-def test_unsupervised_recipes(device, name):
-    labels = torchtex.cluster(mosaic().expand(1, 3, -1, -1).to(device), 2, recipe=quick(name))
-    assert labels.device.type == device.type
-    assert matched_accuracy(labels[0].cpu(), TRUTH) > 0.85
+@pytest.mark.parametrize("name", SUPERVISED + NATURAL + CHANG)
+def test_each_recipe_tells_textures_of_equal_histograms_apart(device, name):
+    assert share_right(name, device) > 0.85
+
+
+@pytest.mark.parametrize("name", SUPERVISED + NATURAL + CHANG)
+def test_no_recipe_does_so_from_the_raw_pixel(name):
+    assert share_right(name, torch.device("cpu"), descriptor=None, pca=0) < 0.7
 
 
 @pytest.mark.parametrize(
@@ -109,6 +125,17 @@ def test_tuning_picks_the_variant_that_finds_the_regions():
     assert torchtex.tune_recipe(variants, mosaic(), [TRUTH]) is good
     with pytest.raises(ValueError, match="as many, and not empty, got 1 and 0"):
         torchtex.tune_recipe(good, mosaic(), [])
+
+
+def test_specks_do_not_make_tuning_prefer_a_worse_result(monkeypatch):
+    speckled = TRUTH.clone()
+    speckled[::16, ::16] = 1 - TRUTH[::16, ::16]
+    speckled[4:13, 4:13], speckled[8, 8] = 1, 0  # an island of the right label, which splits its region
+    speckled[44:53, 64:73], speckled[48, 68] = 0, 1
+    results = {"split-merge": TRUTH.roll(8, 1), "fuzzy": speckled}
+    monkeypatch.setattr(tuning, "cluster", lambda *_, recipe, seed: results[recipe.label][None])
+    assert score_regions(speckled, TRUTH, overlap=0.7, connected=True).scores()["correct"] == 0
+    assert torchtex.tune_recipe(["chang-laws-spmg", "chang-laws-fcm"], mosaic(), [TRUTH]).label == "fuzzy"
 
 
 def test_the_variants_are_the_grid_of_table_1():

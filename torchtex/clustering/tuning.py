@@ -10,10 +10,9 @@ from torch import Tensor
 from torchtex._checks import check_images, check_labels
 from torchtex.clustering.run import cluster
 from torchtex.metrics.labels import matched_accuracy
-from torchtex.metrics.regions import score_regions
+from torchtex.metrics.regions import KINDS, score_regions
 from torchtex.recipes import Recipe, find_recipe
 
-OVERLAP = 0.7
 WINDOWS, THRESHOLDS = (8, 16, 32), (0.5, 1.0, 1.5)
 
 
@@ -25,10 +24,11 @@ def tune_recipe(
     count_given: bool = False,
     seed: int = 0,
 ) -> Recipe:
-    """The variant of `recipe` under which `cluster` finds most of the true regions, at 70% overlap.
+    """The variant of `recipe` under which `cluster` finds most of the true regions.
 
     Images are `(C, H, W)` and truths `(H, W)`. The variants are those of `recipe_variants`, or a list of your
-    own. Matched accuracy breaks ties. With `count_given`, each image is clustered into its truth's classes.
+    own. The measure is `regions_found`, and matched accuracy breaks ties.
+    With `count_given`, each image is clustered into its truth's classes.
     """
     images, truths = list(images), list(truths)
     if not images or len(images) != len(truths):
@@ -45,15 +45,25 @@ def tune_recipe(
         raise ValueError(f"recipe must not be an empty list, got {recipe!r}")
 
     def merit(variant: Recipe) -> tuple[float, float]:
-        regions, pixels = [], 0.0
+        regions = pixels = 0.0
         for image, truth in zip(images, truths, strict=True):
             classes = len(truth[truth >= 0].unique()) if count_given else None
             labels = cluster(image[None], classes, recipe=variant, seed=seed)[0]
-            regions.append(score_regions(labels, truth, overlap=OVERLAP, overlaps=[], connected=True))
+            regions += regions_found(labels, truth)
             pixels += matched_accuracy(labels, truth)
-        return sum(regions[1:], regions[0]).scores()["correct"], pixels
+        return regions, pixels
 
     return max(variants, key=merit)
+
+
+def regions_found(labels: Tensor, truth: Tensor) -> float:
+    """How many true regions are correct by Hoover's test, averaged over overlaps from 51% to 100%.
+
+    The paper counts at 70% alone, where a few images give many settings the same count. A region is a label
+    and not a connected piece, or one speck would turn a correct region into a split one.
+    """
+    counts = score_regions(labels, truth)
+    return float(counts.hoover[0, :, KINDS.index("correct")].mean())
 
 
 def recipe_variants(recipe: str | Recipe) -> list[Recipe]:
