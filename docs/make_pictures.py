@@ -1,4 +1,4 @@
-"""Draws the pictures of descriptors.md from scikit-image's CC0 photographs: python docs/make_pictures.py"""
+"""Draws the manual's pictures, from noise and scikit-image's CC0 photographs: python docs/make_pictures.py"""
 
 from pathlib import Path
 
@@ -8,9 +8,11 @@ from PIL import Image
 from skimage import data
 
 import torchtex
+from torchtex.datasets import make_mosaic
 from torchtex.plots.segmentation import rendered
 
 IMAGES = Path(__file__).parent / "images"
+CLASS_COLOURS = torch.tensor([[0.0, 0.45, 0.7], [0.9, 0.62, 0.0], [0.95, 0.95, 0.95]])
 # Each descriptor, and the value of it that is shown. Codes have only one.
 SHOWN = {
     "ring-wedge": (5, "first wedge"),
@@ -72,6 +74,29 @@ def histograms_as_colours(descriptor, batch, textons=36):
     return (0.5 + colours / (2 * colours.abs().max())).movedim(0, 2)
 
 
+def cuts():
+    """The example of graph-cuts.md, at several weights."""
+    truth = torch.zeros(1, 96, 96, dtype=torch.long)
+    truth[:, :, 48:], truth[:, 20:22] = 1, 2
+    noise = torch.rand(1, 3, 96, 96, generator=torch.Generator().manual_seed(0))
+    costs = 2 * noise - torch.nn.functional.one_hot(truth).movedim(3, 1)
+    maps = {"truth": truth, "cheapest class": costs.argmin(1)}
+    maps |= {f"weight {weight}": torchtex.alpha_expansion(costs, weight) for weight in (0.1, 0.5, 2)}
+    return grid({title: CLASS_COLOURS[labels[0]] for title, labels in maps.items()}, 5, (1.8, 2))
+
+
+def recipes():
+    """Three of the thesis's recipes on a mosaic, each with a stage more than the one before."""
+    image, truth, samples = make_mosaic([tile[None] for tile in tiles(512)], layout="sectors", size=256)
+    pictures = {"mosaic": image[0], "truth": CLASS_COLOURS[truth]}
+    for code, title in ("L21", "nearest"), ("L23", "expansion"), ("L24", "and edge cut"):
+        model = torchtex.fit_samples(samples, recipe=f"haddad-brodatz-{code}")
+        pictures[f"{code}: {title}"] = CLASS_COLOURS[model(image[None])[0]]
+    return grid(pictures, 5, (1.8, 2))
+
+
 if __name__ == "__main__":
+    for name, draw in ("graph-cuts", cuts), ("recipes", recipes):
+        Image.fromarray(rendered(draw())).save(IMAGES / f"{name}.png", optimize=True)
     for draw in responses, likeness:
         Image.fromarray(rendered(draw())).save(IMAGES / f"descriptors-{draw.__name__}.jpg", quality=80)
