@@ -63,6 +63,10 @@ from .features.scale import LindebergScale as LindebergScale
 from .features.scale import lindeberg_scale as lindeberg_scale
 from .files.images import read_image as read_image
 from .files.masks import read_mask as read_mask
+from .files.spacing import Spacing as Spacing
+from .files.volumes import read_spacing as read_spacing
+from .files.volumes import read_volume as read_volume
+from .files.volumes import read_volume_mask as read_volume_mask
 from .fitting import fit as fit
 from .fitting import fit_samples as fit_samples
 from .histograms.classes import border_histograms as border_histograms

@@ -190,8 +190,8 @@ def test_a_file_that_changes_while_it_is_scored_is_not_cached(label_maps, monkey
         save("results/a.png", halves(10))
         return read(*arguments)
 
-    read = scorers.are_stacks
-    monkeypatch.setattr(scorers, "are_stacks", overwrite_and_read)
+    read = scorers.mask_pages
+    monkeypatch.setattr(scorers, "mask_pages", overwrite_and_read)
     evaluate("labels", "results/a.png", "truth/a.png", cache="cache")
     assert not os.path.exists("cache")
 

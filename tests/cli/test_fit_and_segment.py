@@ -87,7 +87,7 @@ FIT = f"fit --images images --masks masks {QUICK} -o"
 @pytest.mark.parametrize(
     ("prepare", "command", "message"),
     [
-        (lambda: save("masks/a.png", disc(9, 8)), f"{FIT} model", r"a\.png is 9 x 8 .*a\.tif is 96 x 96"),
+        (lambda: save("masks/a.png", disc(9, 8)), f"{FIT} model", r"a\.tif is 96 x 96 .*a\.png is 9 x 8"),
         (lambda: save("images/b.png", disc()), f"{FIT} model", r"masks has no file to match .*b\.png"),
         (lambda: Path("images/a.tif").write_text("x"), f"{FIT} model", r"cannot read .*a\.tif"),
         (jpeg_mask, f"{FIT} model", r"a\.jpg is a JPEG"),

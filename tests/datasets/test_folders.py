@@ -40,17 +40,15 @@ def test_palettes_give_indices_unless_they_differ(tmp_path):
         mask = Image.fromarray(MASK % 2)
         mask.putpalette(np.repeat(greys, 3).tolist())
         mask.save(tmp_path / f"masks/{stem}.png")
-    dataset = ImageMaskFolder(tmp_path / "images", tmp_path / "masks")
-    assert dataset[0][1].tolist() == dataset[1][1].tolist() == (MASK % 2).tolist()
-    with pytest.raises(ValueError, match=r"index 1 is 0x555555 in .*a\.png but 0xAAAAAA in .*c\.png"):
-        dataset[2]
+        masks = [mask for _, mask in ImageMaskFolder(tmp_path / "images", tmp_path / "masks")]
+        assert [int(mask.max()) for mask in masks] == {"a": [1], "b": [1, 1], "c": [85, 85, 170]}[stem]
 
 
 def test_a_stack_of_masks_is_refused(tmp_path):
     save(tmp_path / "images/a.png", MASK)
     (tmp_path / "masks").mkdir()
     Image.fromarray(MASK).save(tmp_path / "masks/a.tif", append_images=[Image.fromarray(MASK)], save_all=True)
-    with pytest.raises(ValueError, match=r"a\.tif is a stack of 2 pages"):
+    with pytest.raises(ValueError, match=r"a\.tif must have as many pages, got 1 and 2"):
         ImageMaskFolder(tmp_path / "images", tmp_path / "masks")[0]
 
 

@@ -7,8 +7,8 @@ from PIL import Image
 
 from tests.scenes import disc
 from torchtex import read_mask
+from torchtex.datasets import ImageMaskFolder
 from torchtex.files.masks import read_masks
-from torchtex.files.training import read_labelled
 
 FULL = np.uint8([[0, 100, 200]]).repeat(4, 0).repeat(4, 1)
 PART = np.where(FULL == 100, 0, FULL)
@@ -89,9 +89,8 @@ def test_an_accent_pairs_however_it_is_spelt_and_a_mask_of_one_layer_is_no_stack
     for name, layers in ("images/\u00e9.tif", np.stack([FULL] * 2)), ("masks/e\u0301.tif", FULL[None]):
         (tmp_path / name).parent.mkdir()
         tifffile.imwrite(tmp_path / name, layers)
-    images, masks = read_labelled(tmp_path / "images", tmp_path / "masks")
-    assert [image.shape for image in images.values()] == [(2, *FULL.shape)]
-    assert [mask.tolist() for mask in masks.labels] == [FULL.tolist()]
+    ((image, mask),) = ImageMaskFolder(tmp_path / "images", tmp_path / "masks")
+    assert (image.shape, mask.tolist()) == ((2, *FULL.shape), FULL.tolist())
 
 
 @pytest.mark.parametrize("content", [b"P5 3 1 2 \0\1\2", b"P2 3 1 7 0 1 2", b"P5 3 1 300 \0\0\0\1\0\2"])

@@ -3,6 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from torchtex.files.colours import parse_value
 from torchtex.files.spacing import Spacing
 
 if TYPE_CHECKING:
@@ -43,9 +44,10 @@ def _spacing(text: str, volume: bool) -> Spacing:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def mask_value(text: str) -> int:
-    """A label in decimal, or a colour as 0xRRGGBB or #RRGGBB."""
+def mask_value(text: str) -> str:
+    """A label in decimal, or a colour as 0xRRGGBB or #RRGGBB. It stays text, which tells 255 from blue."""
     try:
-        return int(text.removeprefix("#"), 16 if text.lower().startswith(("#", "0x")) else 10)
+        parse_value(text)
     except ValueError:
         raise argparse.ArgumentTypeError(f"must be an integer or a colour, got {text!r}") from None
+    return text

@@ -1,7 +1,7 @@
 """Images with masks or several truths, paired by name."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,21 @@ from torch.utils.data import Dataset
 
 from torchtex.files.folders import check_same_size, pair_by_stem
 from torchtex.files.images import read_image
-from torchtex.files.masks import StoredMask, mask_pages
 from torchtex.files.matlab import read_bsds_truth
+from torchtex.files.raster import Layers
+from torchtex.files.spacing import Spacing
+from torchtex.files.training import TrainingSet
 
 Folder = str | os.PathLike[str]
 Transforms = Callable[[Tensor, Any], tuple[Any, Any]]
 
 
-class ImageMaskFolder(Dataset):
+class ImageMaskFolder(TrainingSet, Dataset):
     """Items are `(image, mask)`: float `(C, H, W)` and int64 `(H, W)`, with `ignore` turned into -1.
 
-    `transforms(image, mask)` returns the pair to use instead. `files` lists the pairs of paths.
+    The files are read and checked as by `torchtex fit`, whose options these are. Volumes give `(C, D, H, W)`
+    and `(D, H, W)`, and then `spacing` is theirs. `transforms(image, mask)` returns the pair to use instead.
+    `files` lists the pairs of paths.
     """
 
     def __init__(
@@ -28,41 +32,24 @@ class ImageMaskFolder(Dataset):
         images: Folder,
         masks: Folder,
         *,
-        ignore: int | None = None,
+        ignore: int | str | None = None,
+        subset: bool = False,
+        stack: bool = False,
+        spacing: Spacing | str | Sequence[float] | None = None,
         transforms: Transforms | None = None,
     ) -> None:
-        self.files = pair_by_stem(Path(images), Path(masks))
-        self.ignore, self.transforms = ignore, transforms
-        self._colours: dict[int, tuple[int, Path]] = {}  # of each palette index, where it was first met
-
-    def __len__(self) -> int:
-        return len(self.files)
+        if spacing is not None and not (isinstance(spacing, Spacing) and spacing.z):
+            text = spacing if isinstance(spacing, str) else ",".join(map(str, spacing))
+            spacing = Spacing.parse(text, volume=True)
+        layers: Layers | None = "pages" if stack else None
+        super().__init__(
+            Path(images), Path(masks), ignore=ignore, subset=subset, layers=layers, spacing=spacing
+        )
+        self.transforms = transforms
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        image_path, mask_path = self.files[index]
-        image = read_image(image_path)
-        stored, *others = mask_pages(mask_path)
-        if others:
-            raise ValueError(f"{mask_path} is a stack of {1 + len(others)} pages; save each as a file")
-        self._check_palette(stored)
-        mask = stored.values
-        check_same_size(image_path, image, mask_path, mask)
-        if self.ignore is not None:
-            mask = mask.masked_fill(mask == self.ignore, -1)
+        image, mask = super().__getitem__(index)
         return self.transforms(image, mask) if self.transforms else (image, mask)
-
-    def _check_palette(self, mask: StoredMask) -> None:
-        """A palette that was built for each picture, as for a GIF, would mix the classes up."""
-        if mask.palette is None:
-            return
-        for index in mask.values.flatten().bincount().nonzero()[:, 0].tolist():
-            colour = int(mask.palette[index])
-            first, path = self._colours.setdefault(index, (colour, mask.path))
-            if first != colour:
-                raise ValueError(
-                    f"palette index {index} is 0x{first:06X} in {path} but 0x{colour:06X} in {mask.path}; "
-                    "save the masks as grey or RGB, or with one palette"
-                )
 
 
 class BSDS(Dataset):

@@ -13,6 +13,9 @@ import numpy as np
 from torchtex._version import RESULTS_VERSION
 from torchtex.evaluation.scorers import Scorer
 from torchtex.files.atomic import write_atomically
+from torchtex.files.folders import files_of, is_tiff
+from torchtex.files.maps import sidecars
+from torchtex.files.pixels import read_header
 from torchtex.metrics.counts import Counts
 
 
@@ -33,8 +36,14 @@ def score_once(scorer: Scorer, result: Path, truth: Path, folder: Path) -> Any:
 
 
 def _key(scorer: Scorer, *paths: Path) -> str:
-    contents = [(path.suffix, _digest(path.read_bytes())) for path in paths]
+    contents = [(path.suffix, _content(path)) for path in paths]
     return _digest(repr((RESULTS_VERSION, scorer, contents)).encode())
+
+
+def _content(path: Path) -> list[tuple[str, str]]:
+    """Of all the files that make an image."""
+    files = [*files_of(path), *sidecars(path), *(read_header(path).parts if is_tiff(path) else ())]
+    return [(str(file).removeprefix(str(path)), _digest(file.read_bytes())) for file in files]
 
 
 def _digest(data: bytes) -> str:

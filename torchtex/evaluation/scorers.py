@@ -3,20 +3,24 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 from operator import add
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchtex._checks import check_choice
+from torchtex.files.colours import Ignore, parse_value
 from torchtex.files.folders import IMAGE_SUFFIXES, check_same_size
 from torchtex.files.images import read_image
-from torchtex.files.masks import Masks, StoredMask, as_label, mask_pages, read_masks, reconcile
+from torchtex.files.masks import Legend, StoredMask, check_crisp, mask_pages, read_masks, reconcile
 from torchtex.files.matlab import read_bsds_result, read_bsds_truth
-from torchtex.files.training import are_stacks
+from torchtex.files.pairs import Pair
 from torchtex.metrics.boundaries import BoundaryCounts, score_boundaries
+from torchtex.metrics.confusion import Confusion
 from torchtex.metrics.contours import label_boundaries, mixed_corners, ucm_boundaries, ucm_regions
 from torchtex.metrics.counts import threshold_values
 from torchtex.metrics.labels import LabelCounts, score_labels
@@ -28,14 +32,22 @@ class LabelScorer:
     suffixes: ClassVar = IMAGE_SUFFIXES
     counts: ClassVar = LabelCounts
     window: int = 25
-    ignore: int | None = None
+    ignore: Ignore = None
+    colours: bool = False  # whether other files of the set are in colour, so that a grey is a colour too
 
     def __call__(self, result_path: Path, truth_path: Path) -> LabelCounts:
-        return reduce(add, map(self._score, _page_pairs(result_path, truth_path)))
-
-    def _score(self, pages: tuple[StoredMask, StoredMask]) -> LabelCounts:
-        (result, truth), colours, _ = reconcile(pages)
-        return score_labels(result, truth, window=self.window, ignore=as_label(self.ignore, colours))
+        pair = Pair.of(result_path, truth_path)
+        # A stack is read twice, so that it need not fit in memory.
+        kept = list(_page_pairs(pair)) if len(pair.header.sizes) == 1 else None
+        legend = Legend.of(map(check_crisp, chain.from_iterable(kept or _page_pairs(pair))), self.colours)
+        labels = (
+            (legend.labels(found), legend.labels(true, self.ignore))
+            for found, true in kept or _page_pairs(pair)
+        )
+        counts = reduce(add, (score_labels(*maps, window=self.window) for maps in labels))
+        if pair.header.is_volume or pair.mask.is_volume:  # whose slices share one renaming
+            counts = replace(counts, matched=counts.confusion.matched_pixels())
+        return replace(counts, confusion=_without_class(counts.confusion, legend.named(self.ignore)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,19 +57,19 @@ class RegionScorer:
     thresholds: int = 99
     overlap: float = 0.8
     connected: bool = False
-    ignore: int | None = None
+    ignore: Ignore = None
 
     def __call__(self, result_path: Path, truth_path: Path) -> RegionCounts:
         levels = threshold_values(self.thresholds)
         if not (_is_mat(result_path) or _is_mat(truth_path)):
             counts = (
-                self._score(_labels(reconcile([result])), _labels(reconcile([truth]), self.ignore))
-                for result, truth in _page_pairs(result_path, truth_path)
+                self._score(reconcile([result]).labels[0], reconcile([truth], self.ignore).labels[0])
+                for result, truth in _page_pairs(Pair.of(result_path, truth_path))
             )
             return reduce(add, counts)
         result = read_bsds_result(result_path) if _is_mat(result_path) else _read_labels(result_path)
         truth = (
-            read_bsds_truth(truth_path).segmentations
+            _without(read_bsds_truth(truth_path).segmentations, self.ignore)
             if _is_mat(truth_path)
             else _read_labels(truth_path, self.ignore)
         )
@@ -68,9 +80,7 @@ class RegionScorer:
         return self._score(result, truth)
 
     def _score(self, result: Tensor | Iterable[Tensor], truth: Tensor) -> RegionCounts:
-        return score_regions(
-            result, truth, overlap=self.overlap, connected=self.connected, ignore=self.ignore
-        )
+        return score_regions(result, truth, overlap=self.overlap, connected=self.connected)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +93,7 @@ class BoundaryScorer:
     method: str = "bsds"
     tolerance: float = 0.0075
     thin: bool = True
-    ignore: int | None = None
+    ignore: Ignore = None
 
     def __call__(self, result_path: Path, truth_path: Path) -> BoundaryCounts:
         check_choice(self.truth_as, "truth_as", (None, "labels", "edges"))
@@ -109,7 +119,7 @@ class BoundaryScorer:
             return torch.stack([label_boundaries(labels) for labels in content])
         if self.labels:
             return label_boundaries(_read_labels(path))
-        image = read_image(path)
+        image = read_image(path).nan_to_num(0)
         if len(image) > 1 and (image != image[0]).any():
             raise ValueError(f"{path} is in colour, so it holds no strengths; for label maps, give --labels")
         return image[0]
@@ -118,19 +128,13 @@ class BoundaryScorer:
         """The boundaries, and the pixels to leave out."""
         if _is_mat(path):
             segmentations, lines = read_bsds_truth(path)
-            return lines, self._near_ignored(segmentations)
+            return lines, _near_unlabelled(_without(segmentations, self.ignore))
         mask = _read_labels(path, self.ignore)
         if self.truth_as == "edges":
-            return mask != 0, None if self.ignore is None else mask == self.ignore
+            return mask != 0, mask == -1
         if self.truth_as is None and not self.labels and _looks_like_edges(mask):
             raise ValueError(f"{path} looks like drawn edges, not regions; give --truth-as edges or labels")
-        return label_boundaries(mask), self._near_ignored(mask[None])
-
-    def _near_ignored(self, labels: Tensor) -> Tensor:
-        """The outline of an unlabelled area is no boundary, so it is left out with the area."""
-        unlabelled = (labels == -1) | (labels == (-1 if self.ignore is None else self.ignore))
-        area = unlabelled.any(0)
-        return area | torch.from_numpy(mixed_corners(area.numpy()))
+        return label_boundaries(mask), _near_unlabelled(mask[None])
 
 
 Scorer = LabelScorer | RegionScorer | BoundaryScorer
@@ -145,22 +149,36 @@ def _is_mat(path: Path) -> bool:
     return path.suffix.lower() == ".mat"
 
 
-def _page_pairs(result_path: Path, truth_path: Path) -> Iterator[tuple[StoredMask, StoredMask]]:
-    stack = are_stacks(result_path, truth_path)
-    for result, truth in zip(mask_pages(result_path, stack), mask_pages(truth_path, stack), strict=True):
-        check_same_size(result_path, result.values, truth_path, truth.values)
-        yield result, truth
+def _page_pairs(pair: Pair) -> Iterator[tuple[StoredMask, StoredMask]]:
+    pair.check()
+    results, truths = mask_pages(pair.path, pair.header.layers), mask_pages(pair.mask_path, pair.mask.layers)
+    return zip(results, truths, strict=True)
 
 
-def _read_labels(path: Path, ignore: int | None = None) -> Tensor:
-    return _labels(read_masks([path]), ignore)
+def _read_labels(path: Path, ignore: Ignore = None) -> Tensor:
+    return read_masks([path], ignore).labels[0]
 
 
-def _labels(masks: Masks, ignore: int | None = None) -> Tensor:
-    """A label map, in which `ignore` keeps its value even if that names a grey as a colour."""
-    (labels,), colours, _ = masks
-    named = as_label(ignore, colours)
-    return labels if ignore is None or named is None else labels.masked_fill(labels == named, ignore)
+def _number(ignore: Ignore) -> int | None:
+    return None if ignore is None else parse_value(ignore)[0]
+
+
+def _without_class(confusion: Confusion, labels: list[int]) -> Confusion:
+    """A result's pixels with an ignored value are wrong, but are no class."""
+    if not (ignored := np.isin(confusion.result, labels)).any():
+        return confusion
+    cells = np.stack([confusion.truth, np.where(ignored, -1, confusion.result), confusion.pixels])
+    return Confusion(-1, *cells[:, ~ignored]) + Confusion(-1, *cells[:, ignored])
+
+
+def _without(labels: Tensor, ignore: Ignore) -> Tensor:
+    return labels if ignore is None else labels.masked_fill(labels == _number(ignore), -1)
+
+
+def _near_unlabelled(labels: Tensor) -> Tensor:
+    """The outline of an unlabelled area is no boundary, so it is left out with the area."""
+    area = (labels == -1).any(0)
+    return area | torch.from_numpy(mixed_corners(area.numpy()))
 
 
 def _looks_like_regions(strength: Tensor) -> bool:

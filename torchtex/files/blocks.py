@@ -11,6 +11,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from torchtex._tiles import ceil_div
 from torchtex.files import maps
+from torchtex.files.raster import lengths
 
 MOST_SEGMENT_BYTES = 1 << 31
 
@@ -67,10 +68,10 @@ class Blocks:
         within = [axes.pop()[0] if side > 1 else slice(0, 1) for side in self.keyframe.shaped[::-1]][::-1]
         pages = np.arange(len(series)).reshape([side for _, side in axes])[*(span for span, _ in axes)]
         earlier, self.recent = self.recent, {}
-        block = np.empty((pages.size, *map(_length, within)), series.dtype)
+        block = np.empty((pages.size, *lengths(within)), series.dtype)
         for place, page in zip(block, pages.flat, strict=True):
             self._fill(place, int(page), within, earlier)
-        return block.reshape([*map(_length, spans)])
+        return block.reshape(lengths(spans))
 
     def _is_whole(self, page: Any) -> bool:
         if page is None or min(len(page.dataoffsets), len(page.databytecounts)) < math.prod(self.grid):
@@ -110,7 +111,3 @@ class Blocks:
         return self.keyframe.decode(
             data, index, jpegtables=page.jpegtables, jpegheader=self.keyframe.jpegheader
         )[0]
-
-
-def _length(span: slice) -> int:
-    return span.stop - span.start

@@ -48,15 +48,18 @@ class Result(NamedTuple):
         size = self.layout.sizes[page]
         return (len(self.first), *size) if self.style.planes else (*size, *self.first.shape[2:])
 
-    def fill(self, file: BinaryIO, start: int, pages: range) -> None:
-        """Write these pages as a plain array. Planes follow one another, so a tile goes to many places."""
+    def fill(self, file: BinaryIO, start: int, pages: range, bands_first: bool = False) -> None:
+        """Write these pages as a plain array. A page's planes follow one another, or a band's pages do."""
         for page in pages:
             height, width = self.layout.sizes[page]
+            band_rows = height * len(pages) if bands_first else height
             for (rows, columns), tile in zip(self.layout.windows(page), self.tiles, strict=False):
                 for band, plane in enumerate(np.ascontiguousarray(tile if self.style.planes else tile[None])):
                     pixel_bytes = plane[0, 0].nbytes
                     runs = plane.reshape(1, -1) if plane.shape[1] == width else plane
-                    for row, run in enumerate(runs, band * height + rows.start):
+                    for row, run in enumerate(runs, band * band_rows + rows.start):
                         file.seek(start + (row * width + columns.start) * pixel_bytes)
                         file.write(run.data)
-            start += math.prod(self.page_shape(page)) * self.first.itemsize
+            start += (
+                math.prod(self.page_shape(page)[bands_first and self.style.planes :]) * self.first.itemsize
+            )

@@ -57,7 +57,7 @@ class Map:
         header = header._replace(
             band_names=names if all(names) and len(names) == header.bands else header.band_names,
             may_lack_data=header.may_lack_data or self.masked or self.no_data is not None,
-            no_data=self.no_data,
+            no_data=header.no_data if self.no_data is None else self.no_data,
         )
         placed = not dataset.transform.is_identity
         if header.sidecars and (placed or dataset.gcps[0]):

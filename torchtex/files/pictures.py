@@ -41,6 +41,9 @@ class Picture(Raster):
             page_shape=(frames,) * (frames > 1),
             spacing=spacing and spacing.to_handy_unit(),
             may_lack_data=file.has_transparency_data or file.mode == "F",
+            no_data=file.info.get("transparency") or None
+            if file.mode in ("L", "I;16")
+            else None,  # as GDAL writes it
             sidecars=maps.sidecars(path),
         )
         self.decoded: dict[int, Decoded] = {}
@@ -51,7 +54,7 @@ class Picture(Raster):
                 self.orientation = Orientation.from_tag(1)
                 placed = placed._replace(sizes=((file.height, file.width),) * frames)
             self.header = placed
-        self.header = self.header._replace(turned=any(self.orientation))
+        self.header = self.header._replace(orientation=self.orientation.tag)
         if file.mode == "P" and frames == 1 and self._read(0, (slice(0), slice(0))).grey:
             self.header = self.header._replace(bands=1)
 

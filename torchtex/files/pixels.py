@@ -5,20 +5,24 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from torchtex.files.folders import IMAGE_SUFFIXES, is_tiff
+from torchtex.files.folders import IMAGE_SUFFIXES, is_tiff, is_zarr, suffix_of
+from torchtex.files.nifti import Nifti
 from torchtex.files.pictures import Picture
 from torchtex.files.raster import UNSURE, Decoded, Header, Layers, Raster
 from torchtex.files.tiffs import Tiff
+from torchtex.files.zarrs import Zarr
 
+READERS: dict[str, type[Raster]] = {".nii": Nifti, ".nii.gz": Nifti, ".zarr": Zarr}
 READINGS: tuple[Layers, ...] = "pages", "bands", "bands-last"
 
 
 def open_raster(path: Path, layers: Layers | None = None) -> Raster:
-    if path.suffix.lower() not in IMAGE_SUFFIXES:
+    if (suffix := suffix_of(path)) not in IMAGE_SUFFIXES:
         raise ValueError(f"{path} is not a known kind of image; the kinds are {', '.join(IMAGE_SUFFIXES)}")
-    if not stat.S_ISREG(path.stat().st_mode):  # which also keeps a missing file from counting as damaged
-        raise ValueError(f"{path} is not a file")
-    return (Tiff if is_tiff(path) else Picture)(path, layers)
+    mode = path.stat().st_mode  # which also keeps a missing file from counting as damaged
+    if not (stat.S_ISDIR if is_zarr(path) else stat.S_ISREG)(mode):
+        raise ValueError(f"{path} is not a {'folder' if is_zarr(path) else 'file'}")
+    return READERS.get(suffix, Tiff if is_tiff(path) else Picture)(path, layers)
 
 
 def read_header(path: Path, layers: Layers | None = None) -> Header:
@@ -40,7 +44,11 @@ def settle(path: Path, header: Header, suits: Callable[[Header], bool] = lambda 
         for layers in READINGS:
             with suppress(ValueError):  # past a limit
                 readings.append(read_header(path, layers))
-        if len(suitable := list(filter(suits, readings))) != 1:
+        # A format that has no bands last gives the same reading twice.
+        distinct = {
+            (one.shape, one.page_axes, one.bands, one.layers == "pages"): one for one in readings[::-1]
+        }
+        if len(suitable := list(filter(suits, distinct.values()))) != 1:
             raise ValueError(f"cannot read {path}: {UNSURE}")
         return suitable[0]
     if header.bands == 3 and not header.stackable and not suits(header):

@@ -1,5 +1,6 @@
 """An open image file: a header that costs no decoding, and pixels on request."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
@@ -10,7 +11,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from torchtex._intensities import FILLER, black_and_white
-from torchtex._tiles import tiles
+from torchtex._tiles import Box, tiles
 from torchtex.files.spacing import Spacing
 
 MOST_PIXELS, MOST_SIDE, MOST_BANDS, MOST_PAGES = 1 << 35, 1 << 20, 4096, 1 << 20
@@ -32,7 +33,7 @@ class Placement(NamedTuple):
     """Where the pixels lie: the rows of a matrix from `(column, row, page, 1)` to coordinates."""
 
     matrix: tuple[tuple[float, ...], ...]
-    system: str = ""  # of a map's coordinates, as WKT
+    system: str = ""  # a map's, as WKT; or "RAS" or "Zarr"
 
 
 class Header(NamedTuple):
@@ -43,14 +44,14 @@ class Header(NamedTuple):
 
     sizes: tuple[tuple[int, int], ...]  # each page's rows and columns, upright
     bands: int  # that `Decoded.shown` gives
-    kind: str = "picture"  # or "TIFF", "ImageJ", "OME" or "GeoTIFF"
+    kind: str = "picture"  # or "TIFF", "ImageJ", "OME", "GeoTIFF", "NIfTI" or "Zarr"
     page_axes: str = ""  # what the pages run along: T for time, Z for depth, and I if the file does not say
     page_shape: tuple[int, ...] = ()
     spacing: Spacing | None = None
     band_names: tuple[str, ...] = ()  # of all the bands, or of none
     may_lack_data: bool = False
     no_data: float | None = None  # the value that the file declares to mean so
-    turned: bool = False  # by an orientation tag
+    orientation: int = 1  # the TIFF or EXIF tag by which it is set upright
     geotags: tuple[tuple[Any, ...], ...] = ()  # as tifffile writes them
     placement: Placement | None = None
     native: tuple[tuple[str, Any], ...] = ()  # further metadata, which a result of the same kind repeats
@@ -74,6 +75,16 @@ class Header(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         """Along `axes`, with the first page's size."""
         return *self.page_shape, *self.sizes[0]
+
+    @property
+    def has_slices(self) -> bool:
+        """Whether the last of `page_axes` can be the depth, of one or more volumes."""
+        return self.page_axes.endswith(("Z", "I")) and len(set(self.sizes)) == 1
+
+    @property
+    def is_volume(self) -> bool:
+        """Whether it has several slices, and states how far apart they lie."""
+        return self.has_slices and self.page_shape[-1] > 1 and bool(self.spacing and self.spacing.z)
 
 
 class Decoded(NamedTuple):
@@ -119,13 +130,13 @@ class Decoded(NamedTuple):
     def floats(self) -> np.ndarray:
         """Float32 `(C, H, W)`. Integers are scaled to [0, 1] by their type's range; no data is NaN."""
         with np.errstate(over="ignore"):  # of fillers
-            image = np.array(self.shown().transpose(2, 0, 1), np.float32, order="C")
+            image = np.array(np.moveaxis(self.shown(), -1, 0), np.float32, order="C")
         if self.offset:
             image -= np.float32(self.offset)
         if self.divisor != 1:
             image /= np.float32(self.divisor)
         if self.missing is not None:
-            np.copyto(image, np.nan, where=self.missing.transpose(2, 0, 1))
+            np.copyto(image, np.nan, where=np.moveaxis(self.missing, -1, 0))
         return image
 
 
@@ -153,11 +164,13 @@ class Orientation(NamedTuple):
 
     transposed: bool
     flips: tuple[int, ...]
+    tag: int
 
     @classmethod
     def from_tag(cls, tag: object) -> Self:
         turns = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
-        return cls(tag in (5, 6, 7, 8), turns.get(tag, ()))  # type: ignore[call-overload]
+        number = next((number for number in range(2, 9) if number == tag), 1)
+        return cls(number > 4, turns.get(number, ()), number)
 
     def size(self, rows: int, columns: int) -> tuple[int, int]:
         return (columns, rows) if self.transposed else (rows, columns)
@@ -188,20 +201,32 @@ class Raster:
                 self.header = self.header._replace(bands=1, band_names=())
             self.close = opened.pop_all().close
 
+    def read_block(self, box: Box) -> Decoded:
+        """A box with a slice for each of `header.axes`. Its pixels have those axes, and then the bands."""
+        with reading(self.path):
+            if len(set(self.header.sizes)) > 1:
+                raise ValueError("its pages differ in size, so they are no volume")
+            self._check_readable(box)
+            return self._in_grey(self._read_block(box))
+
     def read(self, page: int = 0, window: Window | None = None) -> Decoded:
         """A page, or a window that lies inside it."""
         rows, columns = window or (slice(0, side) for side in self.header.sizes[page])
         with reading(self.path):
-            if self.header.unsure:
-                raise ValueError(UNSURE)
-            values = (rows.stop - rows.start) * (columns.stop - columns.start) * self.header.bands
-            if values > MOST_VALUES:
-                raise ValueError(f"its {values:,} values are past the limit of {MOST_VALUES:,} to read whole")
-            decoded = self._read(page, (rows, columns))
-            if not self.greyed:
-                return decoded
-            missing = None if decoded.missing is None else decoded.missing.any(2, keepdims=True)
-            return decoded._replace(pixels=luma(decoded.shown()), missing=missing, palette=None)
+            self._check_readable((rows, columns))
+            return self._in_grey(self._read(page, (rows, columns)))
+
+    def _check_readable(self, box: Box) -> None:
+        if self.header.unsure:
+            raise ValueError(UNSURE)
+        if (values := math.prod(lengths(box)) * self.header.bands) > MOST_VALUES:
+            raise ValueError(f"its {values:,} values are past the limit of {MOST_VALUES:,} to read whole")
+
+    def _in_grey(self, decoded: Decoded) -> Decoded:
+        if not self.greyed:
+            return decoded
+        missing = None if decoded.missing is None else decoded.missing.any(-1, keepdims=True)
+        return decoded._replace(pixels=luma(decoded.shown()), missing=missing, palette=None)
 
     def _check_grey(self) -> None:
         places = islice(scattered(self.header.sizes), SAMPLED_TILES)
@@ -216,11 +241,40 @@ class Raster:
     def _read(self, page: int, window: Window) -> Decoded:
         raise NotImplementedError
 
+    def _read_block(self, box: Box) -> Decoded:
+        *outer, rows, columns = box
+        numbers = np.arange(len(self.header.sizes)).reshape(self.header.page_shape)[*outer]
+        first, *others = pages = [self._read(int(page), (rows, columns)) for page in np.ravel(numbers)]
+        if any((page.pixels.shape, page.divisor) != (first.pixels.shape, first.divisor) for page in others):
+            raise ValueError("its pages differ in their bands or their type, so they are no volume")
+        pixels, missing = np.stack([page.pixels for page in pages]).reshape(*lengths(box), -1), None
+        if any(page.missing is not None for page in pages):
+            gaps = [np.broadcast_to(False if p.missing is None else p.missing, p.pixels.shape) for p in pages]
+            missing = np.stack(gaps).reshape(pixels.shape)
+        return first._replace(pixels=pixels, missing=missing)
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def lengths(box: Sequence[slice]) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in box)
+
+
+def unnamed_axes(axes: str, shape: Sequence[int], layers: Layers | None) -> tuple[str, bool]:
+    """`axes`, with a C for the bands of an array whose layers are an unnamed Q; and if that is a guess."""
+    *_, first, rows, columns = 1, *shape
+    loose = axes.endswith(("QYX", "IYX") if layers in ("bands", "bands-last") else "QYX")
+    if layers == "pages" or not loose or "C" in axes:
+        return axes, False
+    narrow = columns < min(first, rows) and columns <= max(16, min(first, rows) // 8)  # for a page
+    if layers == "bands-last" or (narrow and layers != "bands"):
+        return f"{axes[:-3]}YXC", False
+    unsure = layers != "bands" and 1 < first <= MOST_BANDS
+    return f"{axes[:-3]}CYX" if unsure or layers == "bands" else axes, unsure
 
 
 def check_limits(size: tuple[int, int], bands: int, pages: int, dtype: np.dtype) -> None:

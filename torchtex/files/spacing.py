@@ -10,15 +10,15 @@ METRES = {"pm": 1e-12, "Å": 1e-10, "nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1
 METRES |= {"in": 0.0254, "ft": 0.3048}
 _SPELLINGS = {
     "pm": "picometer",
-    "Å": "å|a|angstrom|ångström",
+    "Å": "å|a|ångström|angstrom",
     "nm": "nanometer",
     "µm": "μm|um|micron|micrometer",
     "mm": "millimeter",
     "cm": "centimeter",
     "m": "meter",
     "km": "kilometer",
-    "in": "inch|inche",
-    "ft": "foot|feet",
+    "in": "inche|inch",
+    "ft": "feet|foot",
 }
 _LENGTH = re.compile(r"\s*([\d.]+(?:e[-+]?\d+)?)\s*(\D*)", re.IGNORECASE)
 MOST_NOMINAL_DPI = 400  # screens, cameras and drawing programs claim 72, 96, 180, 300, 350 and the like
@@ -87,6 +87,12 @@ class Spacing(NamedTuple):
             return Spacing(down or 0, across or 0, name, deep)
         raise ValueError(f"the units are {', '.join(METRES)}; cannot convert {self.unit} to {unit}")
 
+    def stretch(self, other: "Spacing") -> float:
+        """The largest ratio of two like sides, from 1 up. Without units, only their proportions compare."""
+        scale = METRES[other.unit] / METRES[self.unit] if self.unit and other.unit else self.x / other.x
+        ratios = [scale * its / own for own, its in zip(self.sides[::-1], other.sides[::-1], strict=False)]
+        return max(max(ratios), 1 / min(ratios))
+
     def to_handy_unit(self) -> "Spacing":
         """For formats whose unit is fixed, as a PNG's metre is."""
         return next((self.to(unit) for unit in ("m", "mm", "µm") if self.to(unit).x >= 0.1), self.to("nm"))
@@ -100,6 +106,11 @@ def unit_named(text: object) -> str | None:
     name = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda escape: chr(int(escape[1], 16)), str(text))  # ImageJ's
     name = unicodedata.normalize("NFKC", name).strip().lower().replace("metre", "meter")
     return next((unit for unit, more in _SPELLINGS.items() if re.fullmatch(f"{unit}|({more})s?", name)), None)
+
+
+def spelt_out(unit: str) -> str | None:
+    """As OME-Zarr names it."""
+    return _SPELLINGS[unit].split("|")[-1] if unit else None
 
 
 def _converted(number: Any, unit: object, target: str) -> float | None:

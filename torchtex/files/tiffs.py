@@ -13,7 +13,6 @@ from tifffile import PHOTOMETRIC
 from torchtex.files import maps, microscopy
 from torchtex.files.blocks import Blocks
 from torchtex.files.raster import (
-    MOST_BANDS,
     SAMPLED_TILES,
     Decoded,
     Header,
@@ -25,6 +24,7 @@ from torchtex.files.raster import (
     is_coloured,
     is_grey_palette,
     scattered,
+    unnamed_axes,
 )
 
 JPEG_COMPRESSIONS = 6, 7, 33007, 34892
@@ -57,7 +57,7 @@ class Tiff(Raster):
             page_axes="".join(axis for axis, _ in pages),
             page_shape=tuple(side for _, side in pages),
             may_lack_data=first.alpha is not None or first.series.dtype.kind == "f",
-            turned=any(self.orientation),
+            orientation=self.orientation.tag,
             geotags=geotags,
             sidecars=sidecars,
             unsure=any(part.unsure for part in parts),
@@ -103,7 +103,12 @@ class _Series:
         if tags.photometric not in READABLE:
             name = getattr(tags.photometric, "name", tags.photometric)
             raise ValueError(f"its colour model, {name}, is not supported; save it as grey or RGB")
-        axes, shape = self._axes(layers), series.shape
+        axes, shape = series.axes, series.shape
+        # Unasked, tifffile calls an array's layers channels for ImageJ and OME, and three or four colours.
+        self.stackable = axes in ("QYX", "CYX") or (axes, series.kind) == ("SYX", "shaped")
+        axes, self.unsure = unnamed_axes(
+            "QYX" if self.stackable and layers == "pages" else axes, shape, layers
+        )
         band_axes = [axes.index(name) for name in "SC" if name in axes]
         self.image_axes = [axes.index("Y"), axes.index("X"), *[i for i in band_axes if shape[i] > 1][:1]]
         self.page_shape = [1 if i in self.image_axes else side for i, side in enumerate(shape)]
@@ -130,21 +135,6 @@ class _Series:
                 self.bands = 1 if is_grey_palette(self.colours, np.bincount(np.concatenate(samples))) else 3
         if self.converted:
             self.bands = 3 if self.bands >= 3 else 1
-
-    def _axes(self, layers: Layers | None) -> str:
-        axes, (*_, first, rows, columns) = self.series.axes, (1, *self.series.shape)
-        # Unasked, tifffile calls an array's layers channels for ImageJ and OME, and three or four colours.
-        self.stackable = axes in ("QYX", "CYX") or (axes, self.series.kind) == ("SYX", "shaped")
-        self.unsure = False
-        if layers == "pages":
-            return "QYX" if self.stackable else axes
-        if not axes.endswith(("QYX", "IYX") if layers in ("bands", "bands-last") else "QYX") or "C" in axes:
-            return axes
-        narrow = columns < min(first, rows) and columns <= max(16, min(first, rows) // 8)  # for a page
-        if layers == "bands-last" or (narrow and layers != "bands"):
-            return f"{axes[:-3]}YXC"
-        self.unsure = layers != "bands" and 1 < first <= MOST_BANDS
-        return f"{axes[:-3]}CYX" if self.unsure or layers == "bands" else axes
 
     def read(self, index: int, window: Window) -> np.ndarray:
         spans = [slice(i, i + 1) for i in map(int, np.unravel_index(index, self.page_shape))]

@@ -1,0 +1,139 @@
+"""What `torchtex fit` does: it checks that the classes are ones that a user drew, fits, and reports."""
+
+import argparse
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch import Tensor
+
+from torchtex.cli.options import chosen_device
+from torchtex.cli.recipes import chosen_recipe
+from torchtex.files.colours import WHITE, parse_value
+from torchtex.files.training import TrainingSet, read_samples
+from torchtex.fitting import fit, fit_samples, with_same_channels
+from torchtex.segmenter import Segmenter
+
+BLANKS = 0, 0xFF, 0xFFFF, WHITE  # what a canvas holds before anything is drawn on it
+LEAST_FOUND = 0.05  # of a class's labelled pixels, for a model to count as finding it
+
+
+def fit_to_samples(arguments: argparse.Namespace) -> Segmenter:
+    recipe, device = chosen_recipe(arguments), chosen_device(arguments)
+    classes = read_samples(arguments.samples, arguments.layers)
+    if len(classes) < 2:
+        raise ValueError(
+            f"{arguments.samples} holds only one class, {min(classes)}; give a file or a folder for each"
+        )
+    _check_names(arguments.names, list(classes))
+    with_same_channels({name: image for group in classes.values() for name, image in group.items()})
+    samples = [[image.to(device) for image in group.values()] for group in classes.values()]
+    model = fit_samples(samples, recipe=recipe, seed=arguments.seed)
+    stems = [name if (arguments.samples / name).is_dir() else Path(name).stem for name in classes]
+    model.names = arguments.names or (stems if len(set(stems)) == len(stems) else list(classes))
+    print("classes:", ", ".join(f"{label} = {name}" for label, name in enumerate(arguments.names or classes)))
+    return model
+
+
+def fit_to_masks(arguments: argparse.Namespace) -> Segmenter:
+    recipe, device = chosen_recipe(arguments), chosen_device(arguments)
+    options = {name: getattr(arguments, name) for name in ("ignore", "subset", "layers", "spacing")}
+    data = TrainingSet(arguments.images, arguments.masks, **options)
+    images, masks = zip(*data, strict=True)
+    _check_channels(data, images)
+    shares = _shares(masks)
+    _check_classes(data, shares)
+    _check_names(arguments.names, [_spelt(value, data) for value in shares])
+    _describe(data, shares, arguments.names)
+    images = tuple(image.to(device) for image in images)
+    volume = {"spacing": data.spacing.sides} if data.spacing else {}
+    model = fit(images, masks, recipe=recipe, seed=arguments.seed, **volume)
+    _check_finds(model, images, masks, data, shares)
+    model.colour_masks, model.names = data.legend.colours, arguments.names
+    if data.legend.palette.keys() >= shares.keys():
+        model.palette = [data.legend.palette[value] for value in shares]
+    return model
+
+
+def _shares(masks: Sequence[Tensor]) -> dict[int, float]:
+    """Each class's share of the labelled pixels, in order of value."""
+    counts: Counter[int] = Counter()
+    for mask in masks:
+        counts.update(
+            dict(zip(*(part.tolist() for part in mask[mask != -1].unique(return_counts=True)), strict=True))
+        )
+    return {value: counts[value] / counts.total() for value in sorted(counts)}
+
+
+def _spelt(value: int, data: TrainingSet) -> str:
+    return f"0x{value:06X}" if data.legend.colours else str(value)
+
+
+def _no_data(data: TrainingSet) -> set[float]:
+    return {pair.mask.no_data for pair in data.pairs if pair.mask.no_data is not None}
+
+
+def _check_channels(data: TrainingSet, images: Sequence[Tensor]) -> None:
+    for item, image in zip(data.items, images, strict=True):
+        if len(image) != len(images[0]):
+            raise ValueError(f"{data.items[0]} has {len(images[0])} channels but {item} has {len(image)}")
+
+
+def _check_classes(data: TrainingSet, shares: dict[int, float]) -> None:
+    held = ", ".join(_spelt(value, data) for value in sorted(data.legend.values)[:20])
+    habitual = data.ignore is None or parse_value(data.ignore)[0] in (-1, 0, 0xFF, WHITE, *_no_data(data))
+    if not habitual and data.legend.values.isdisjoint(data.legend.named(data.ignore)):
+        raise ValueError(f"--ignore {data.ignore} matches nothing in the masks, which hold {held}")
+    for value in shares:
+        if not 0 <= value <= WHITE:
+            raise ValueError(f"the masks hold {value}, which no label map can; leave it out by --ignore")
+    if len(shares) < 2:
+        causes = [f"--ignore {data.ignore} is unlabelled"] * (data.ignore is not None)
+        causes += [f"they declare {value:g} as no data" for value in _no_data(data)]
+        classes = f"only one class, {_spelt(min(shares), data)}" if shares else "no class"
+        raise ValueError(
+            f"the masks label {classes}{''.join(f', and {cause}' for cause in causes)}; a model needs two, "
+            "so label some of the background too"
+        )
+
+
+def _check_names(names: list[str] | None, classes: list[str]) -> None:
+    if names and not len(set(names)) == len(names) == len(classes):
+        raise ValueError(
+            f"--names must be a different one for each of {', '.join(classes)}; got {' '.join(names)}"
+        )
+
+
+def _describe(data: TrainingSet, shares: dict[int, float], names: list[str] | None) -> None:
+    for value in sorted(_no_data(data)):
+        print(f"the masks declare {value:g} as no data, so those pixels are unlabelled")
+    labels = [_spelt(value, data) for value in shares]
+    labels = [f"{label} = {name}" for label, name in zip(labels, names, strict=True)] if names else labels
+    listed = ", ".join(f"{label} ({share:.1%})" for label, share in zip(labels, shares.values(), strict=True))
+    print(f"classes, with their shares of the labelled pixels: {listed}")
+    if data.spacing:
+        print(f"fitting a volume model, for voxels of {data.spacing} (--stack makes a 2-D one)", flush=True)
+    else:
+        stacks = any(len(pair.header.sizes) > 1 and pair.header.has_slices for pair in data.pairs)
+        print("fitting a 2-D model" + ", page by page (--spacing makes a volume model)" * stacks, flush=True)
+
+
+def _check_finds(
+    model: Segmenter,
+    images: Sequence[Tensor],
+    masks: Sequence[Tensor],
+    data: TrainingSet,
+    shares: dict[int, float],
+) -> None:
+    found: set[int] = set()
+    for image, mask in zip(images, masks, strict=True):
+        right = model(image[None])[0].cpu() == mask
+        found |= {v for v in shares if right[mask == v].float().mean() >= LEAST_FOUND}
+        if len(found) > 1:
+            return
+    largest = max(shares, key=shares.__getitem__)
+    name = _spelt(largest, data)
+    cause = "the classes look alike, or the masks do not lie on their images"
+    if largest in BLANKS and shares[largest] > 0.5:
+        cause = f"{name} is {shares[largest]:.1%} of the masks; if that is undrawn, pass --ignore {name}"
+    raise ValueError(f"the model finds only one class, so it is not saved: {cause}")
