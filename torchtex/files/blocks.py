@@ -1,7 +1,8 @@
 """Any block of a TIFF series, from just the strips or tiles that it touches."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import product
 from typing import Any
 
@@ -70,7 +71,8 @@ class Blocks:
         earlier, self.recent = self.recent, {}
         block = np.empty((pages.size, *lengths(within)), series.dtype)
         for place, page in zip(block, pages.flat, strict=True):
-            self._fill(place, int(page), within, earlier)
+            with _opened(self.page(int(page))):
+                self._fill(place, int(page), within, earlier)
         return block.reshape(lengths(spans))
 
     def _is_whole(self, page: Any) -> bool:
@@ -111,3 +113,19 @@ class Blocks:
         return self.keyframe.decode(
             data, index, jpegtables=page.jpegtables, jpegheader=self.keyframe.jpegheader
         )[0]
+
+
+@contextmanager
+def _opened(page: Any) -> Iterator[None]:
+    """The other files of a set stay closed between reads, since there may be thousands."""
+    if page is None:
+        raise ValueError("one of its pages is missing")
+    file = page.parent.filehandle
+    if not file.closed:
+        yield
+        return
+    file.open()
+    try:
+        yield
+    finally:
+        file.close()

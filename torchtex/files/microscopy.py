@@ -1,11 +1,14 @@
 """What ImageJ, OME and the makers of microscopes say in a TIFF: its spacing, bands and other files."""
 
+import re
+from html import unescape
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import tifffile
 
+from torchtex.files.folders import is_tiff
 from torchtex.files.raster import Header
 from torchtex.files.spacing import Spacing, unit_named
 
@@ -14,13 +17,11 @@ OME_KEPT = "TimeIncrement", "TimeIncrementUnit"
 RESOLUTION_UNITS = {2: "in", 3: "cm", 4: "mm", 5: "µm"}
 
 
-def described(
-    header: Header, path: Path, file: tifffile.TiffFile, series: list[tifffile.TiffPageSeries]
-) -> Header:
+def described(header: Header, file: tifffile.TiffFile, series: list[tifffile.TiffPageSeries]) -> Header:
     """The header of these `series`, with what the file's metadata adds to it."""
     page = series[0].keyframe
     if series[0].kind == "ome":
-        return _by_ome(header, path, file, series)
+        return _by_ome(header, file, series)
     spacing = _by_maker(file)
     if about := file.imagej_metadata:
         labels = about.get("Labels", [])
@@ -47,16 +48,31 @@ def described(
     return header._replace(spacing=spacing)
 
 
-def ome_parts(path: Path, xml: ElementTree.Element) -> tuple[Path, ...]:
+def open_set(path: Path) -> tuple[Path, tifffile.TiffFile]:
+    """A TIFF, opened. A file of an OME set may only name the one that describes the whole."""
+    file = tifffile.TiffFile(path)
+    pointer = file.is_ome and re.search(r'BinaryOnly[^>]*MetadataFile="([^"]+)"', file.ome_metadata or "")
+    if not (pointer and (leader := path.parent / unescape(pointer[1])).is_file()):
+        return path, file
+    file.close()
+    if is_tiff(leader):
+        return leader, tifffile.TiffFile(leader)
+    return path, tifffile.TiffFile(path, omexml=leader.read_text("utf-8"))
+
+
+def ome_parts(path: Path, file: tifffile.TiffFile) -> tuple[Path, ...]:
     """The files of a set, or none. A lone file that was renamed still goes by its old name within."""
+    if not file.is_ome or "FileName" not in (text := file.ome_metadata or ""):
+        return ()
+    xml = ElementTree.fromstring(text)
     names = {uuid.get("FileName") for uuid in xml.iterfind(".//{*}UUID") if uuid.text != xml.get("UUID")}
     others = {path.parent / name for name in names if name} - {path}
+    if lost := sorted(other for other in others if not other.exists()):
+        raise ValueError(f"it is one of a set of files, which lacks {lost[0]}")
     return tuple(sorted({path, *others})) if others else ()
 
 
-def _by_ome(
-    header: Header, path: Path, file: tifffile.TiffFile, series: list[tifffile.TiffPageSeries]
-) -> Header:
+def _by_ome(header: Header, file: tifffile.TiffFile, series: list[tifffile.TiffPageSeries]) -> Header:
     xml = ElementTree.fromstring(file.ome_metadata or "")
     images = xml.findall("{*}Image/{*}Pixels")
     images = [images[file.series.index(one)] for one in series] if len(images) == len(file.series) else images
@@ -66,7 +82,6 @@ def _by_ome(
         spacing=spacings.pop() if len(spacings) == 1 else None,
         band_names=_names([channel.get("Name") for channel in images[0].iterfind("{*}Channel")], header),
         native=tuple((key, images[0].get(key)) for key in OME_KEPT if key in images[0].attrib),
-        parts=ome_parts(path, xml),
     )
 
 

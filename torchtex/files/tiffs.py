@@ -38,7 +38,9 @@ MOST_SOFT_ALPHA = 0.1
 
 class Tiff(Raster):
     def _open(self, opened: ExitStack, layers: Layers | None) -> None:
-        file = opened.enter_context(tifffile.TiffFile(self.path))
+        leader, file = microscopy.open_set(self.path)
+        opened.enter_context(file)
+        files = microscopy.ome_parts(leader, file)
         _check_last_page(file)
         self.pages = _pages(file, layers)
         parts = list(dict.fromkeys(part for part, _ in self.pages))
@@ -59,12 +61,13 @@ class Tiff(Raster):
             may_lack_data=first.alpha is not None or first.series.dtype.kind == "f",
             orientation=self.orientation.tag,
             geotags=geotags,
+            parts=files,
             sidecars=sidecars,
             unsure=any(part.unsure for part in parts),
             stackable=first.stackable,
             tiled=tags.is_tiled,
         )
-        self.header = microscopy.described(header, self.path, file, [part.series for part in parts])
+        self.header = microscopy.described(header, file, [part.series for part in parts])
         self.map = None
         marked = any(code in tags.tags for code in GDAL_TAGS) or any(s.keyframe.is_mask for s in file.series)
         if geotags or sidecars or marked:
