@@ -258,8 +258,11 @@ CASES = [
     *cases(
         "glcm_statistics",
         glcm.glcm_reference,
-        no_pair=lambda: (greys(2, 1, 1, 1), 3, 2, [0, 1], torch.float32),
-        far_and_even=lambda: (greys(40, 1, 3, 9), 4, 40, [0, 3, -2, 1, 3, 0], torch.float64),
-        plain=lambda: (greys(4, 1, 6, 35), 3, 4, [0, 1, 1, 1, 1, 0, 1, -1], torch.float32),
+        no_pair=lambda: (greys(2, 1, 1, 1), 3, 2, [0, 1], [5, 0], torch.float32),
+        far_and_even=lambda: (greys(40, 1, 3, 9), 4, 40, [0, 3, -2, 1, 3, 0], [0, 16], torch.float64),
+        every_statistic=lambda: (greys(9, 1, 5, 9), 5, 9, [0, 1, 2, -1], [*range(17)][::-1], torch.float32),
+        nearly_flat=lambda: (greys(1, 1, 2, 6) + 200, 5, 201, [0, 1], [*range(10)], torch.float32),
+        flat=lambda: (torch.full((1, 2, 4), 255).int(), 3, 256, [0, 1], [*range(17)], torch.float32),
+        plain=lambda: (greys(4, 1, 6, 35), 3, 4, [0, 1, 1, 1, 1, 0, 1, -1], [1, 7, 4, 2, 5], torch.float32),
     ),
 ]

@@ -117,8 +117,15 @@ LAUNCHES = [
     ),
     (
         "glcm_statistics",
-        {"window": WINDOWS, "levels": (8, 64)},
-        lambda shape, *options: (floats(*shape).int(), *options, [0, 1, 1, 1, 1, 0, 1, -1], torch.float32),
+        {"window": WINDOWS, "levels": (8, 64), "statistics": (10, 17)},
+        lambda shape, window, levels, statistics: (
+            floats(*shape).int(),
+            window,
+            levels,
+            [0, 1, 1, 1, 1, 0, 1, -1],
+            [*range(statistics)],
+            torch.float32,
+        ),
     ),
 ]
 

@@ -10,7 +10,7 @@ def test_triton_programs_reuse_their_counts_when_memory_is_short(monkeypatch):
     grey = torch.randint(
         6, (2, 3, 5), dtype=torch.int32, device="cuda" if torch.cuda.is_available() else "cpu"
     )
-    arguments = grey, 3, 6, [1, -1], torch.float32
+    arguments = grey, 3, 6, [1, -1], [0, 6, 3, 1, 4], torch.float32
     result = torch.full((2, 5, 3, 5), -7.0, device=grey.device)
     glcm_cuda.glcm_statistics(*arguments, result)
     torch.testing.assert_close(result, glcm_reference(*arguments))

@@ -9,8 +9,16 @@ from torch import Tensor
 from torchtex._checks import check_choice, check_images, check_integer, check_same_device
 from torchtex._kernels.glcm import glcm_statistics
 from torchtex._kernels.glcm.formulas import STATISTICS
-from torchtex.features.descriptor import Descriptor, at_least_single, check_unit_range
-from torchtex.features.levels import are_finite, check_levels, grey_levels
+from torchtex.features.descriptor import Descriptor, at_least_single, check_unit_range, holds_values
+from torchtex.features.levels import (
+    SAMPLE,
+    are_finite,
+    check_levels,
+    check_not_flat,
+    grey_levels,
+    may_be_flat,
+    scattered,
+)
 
 FEATURES = ("energy", "entropy", "homogeneity", "contrast", "correlation")
 ANGLES = (0, 45, 90, 135)
@@ -25,27 +33,67 @@ def glcm_features(
     angles: Sequence[float] = ANGLES,
     mask: Tensor | None = None,
     value_range: Sequence[float] | None = None,
+    statistics: Sequence[str] = FEATURES,
+    bands: Sequence[int] | None = None,
 ) -> Tensor:
     """`(B, C, H, W)` to `(B, C * 5, H, W)`: energy (Σp²), entropy, homogeneity, contrast and correlation.
 
-    Each is the mean over `angles`, in degrees from rightwards to downwards, and follows scikit-image's
-    definition on the symmetric pairs that lie wholly in the window. The levels divide `value_range` evenly,
-    and values beyond it take the nearest level; without one, images must lie in [0, 1].
+    `statistics` names others: any column of `texture_table`, "mean", "cluster_shade" or "cluster_prominence".
+    `bands` chooses channels, from 0. Each statistic is the mean over `angles`, in degrees from rightwards to
+    downwards, of the symmetric pairs that lie wholly in the window. Entropies are in nats.
+    The levels divide `value_range` evenly, and values beyond it take the nearest level; without one, images
+    must lie in [0, 1]. An image that its scale would make look flat is refused.
     Pairs are left out if they touch a NaN, or a pixel where the boolean `mask` `(B, H, W)` is False.
     So are directions with no pair, and a window with no pair at all gives NaN.
     """
+    return _features(batch, mask, window, levels, distance, angles, value_range, statistics, bands, True)
+
+
+def _features(
+    batch: Tensor,
+    mask: Tensor | None,
+    window: int,
+    levels: int,
+    distance: int,
+    angles: Sequence[float],
+    value_range: Sequence[float] | None,
+    statistics: Sequence[str],
+    bands: Sequence[int] | None,
+    refuses_flat: bool,
+) -> Tensor:
     check_images(batch)
-    offsets = _checked_offsets(window, levels, distance, angles, value_range)
-    if value_range is None:
-        check_unit_range(batch, "scale it, or pass value_range=(low, high)")
+    offsets, chosen = (
+        _checked_offsets(window, levels, distance, angles, value_range),
+        statistic_indices(statistics),
+    )
+    if bands is not None:
+        _check_bands(bands, batch.shape[1] - 1)
+        batch = torch.stack([batch[:, band] for band in bands], 1)
     values = at_least_single(batch.detach())
-    grey = grey_levels(values, levels, value_range)
+    if value_range is None:
+        check_unit_range(values, "scale it, or pass value_range=(low, high)")
     if mask is not None:
-        grey = torch.where(_checked_mask(mask, batch), grey, -1)
+        values = values.where(_checked_mask(mask, batch), torch.nan)
+    if refuses_flat and holds_values(values) and may_be_flat(levels, value_range):
+        check_not_flat(_sample(values), levels, value_range, "batch")
+    grey = grey_levels(values, levels, value_range)
     count, channels, height, width = batch.shape
-    features = glcm_statistics(grey.flatten(0, 1), window, levels, offsets, values.dtype)
+    features = glcm_statistics(grey.flatten(0, 1), window, levels, offsets, chosen, values.dtype)
     # Contrast outgrows float16 from 257 levels up, so half precision gives float32.
-    return features.view(count, channels * len(FEATURES), height, width)
+    return features.view(count, channels * len(chosen), height, width)
+
+
+def _sample(batch: Tensor) -> Tensor:
+    count, _, height, width = batch.shape
+    places = scattered(count * height * width, SAMPLE, batch.device)
+    return batch[places // (height * width), :, places // width % height, places % width].T
+
+
+def _check_bands(bands: Sequence[int], last: float) -> None:
+    if not isinstance(bands, (list, tuple)) or not bands:
+        raise ValueError(f"bands must be a list of channels, numbered from 0, got {bands!r}")
+    for band in bands:
+        check_integer(band, "each of bands", 0, last)
 
 
 def _checked_offsets(
@@ -64,11 +112,13 @@ def _checked_offsets(
     return offsets
 
 
-def check_statistics(statistics: Sequence[str]) -> None:
+def statistic_indices(statistics: Sequence[str]) -> list[int]:
+    """Their places among the `STATISTICS`. "energy" is another name for "asm"."""
     if not isinstance(statistics, (list, tuple)) or not statistics:
         raise ValueError(f"statistics must be a list of names, got {statistics!r}")
     for name in statistics:
-        check_choice(name, "each statistic", STATISTICS)
+        check_choice(name, "each statistic", (*STATISTICS, "energy"))
+    return [STATISTICS.index("asm" if name == "energy" else name) for name in statistics]
 
 
 def _checked_mask(mask: Tensor, batch: Tensor) -> Tensor:
@@ -83,7 +133,10 @@ def _checked_mask(mask: Tensor, batch: Tensor) -> Tensor:
 
 
 class GLCM(Descriptor):
-    """The five `glcm_features` of each channel. They have no gradient."""
+    """The `glcm_features` of each channel. They have no gradient.
+
+    In evaluation mode it does not refuse an image that would look flat, since one tile of many may.
+    """
 
     skips_missing = True
 
@@ -94,9 +147,15 @@ class GLCM(Descriptor):
         distance: int = 1,
         angles: Sequence[float] = ANGLES,
         value_range: Sequence[float] | None = None,
+        statistics: Sequence[str] = FEATURES,
+        bands: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
         _checked_offsets(window, levels, distance, angles, value_range)
+        statistic_indices(statistics)
+        if bands is not None:
+            _check_bands(bands, math.inf)
+        self.statistics, self.bands = tuple(statistics), bands and tuple(bands)
         self.window, self.levels, self.distance = window, levels, distance
         self.angles, self.value_range = tuple(angles), value_range and tuple(value_range)
         self.radius = window // 2
@@ -107,8 +166,8 @@ class GLCM(Descriptor):
         return self.describe(batch, mask)
 
     def describe(self, batch: Tensor, mask: Tensor | None = None) -> Tensor:
-        arguments = batch, self.window, self.levels, self.distance
-        return glcm_features(*arguments, angles=self.angles, mask=mask, value_range=self.value_range)
+        pairs = self.window, self.levels, self.distance, self.angles, self.value_range
+        return _features(batch, mask, *pairs, self.statistics, self.bands, self.training)
 
     def extra_repr(self) -> str:
         return f"window={self.window}, levels={self.levels}, distance={self.distance}, angles={self.angles}"

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from numbers import Real
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -48,32 +49,64 @@ def check_stored_range(value_range: Sequence[float], what: str) -> None:
         )
 
 
-def check_not_flat(sample: Tensor, levels: int, name: str, stored: tuple[int, int] | None = None) -> None:
-    """Refuse values scaled from wide integers, if their bulk falls in a level or two of [0, 1].
+def check_not_flat(
+    sample: Tensor,
+    levels: int,
+    value_range: Sequence[float] | None,
+    name: str,
+    stored: tuple[int, int] | None = None,
+) -> None:
+    """Refuse an image whose scale, not its texture, would put it in a level or two. `sample` is (bands, N).
 
-    `stored` are the integers that became 0 and 1, where the caller knows them. An image that is
-    really flat passes, and so do 8-bit values, whose type tells their range.
+    `stored` are the integers that became 0 and 1, where the caller knows them.
     """
-    values = sample.detach().cpu().double().numpy()
-    values = values[(values != 0) & (values < 1)]  # without fill, saturation and NaN
-    if not len(values):
+    bands = sample.detach().cpu().double().numpy()
+    if value_range is not None:
+        known = bands[np.isfinite(bands)]
+        if len(known) and 0 <= known.min() < known.max() <= 1 and (known % 1).any():
+            raise ValueError(
+                f"{name} would look flat: it lies within [0, 1], but value_range is {tuple(value_range)}; "
+                "divide the range as the image was divided, which is by 65535 if read_image read 16 bits"
+            )
         return
-    values.sort()
+    narrow = [ends for band in bands if (ends := _narrow_bulk(band, levels, stored is not None))]
+    if 2 * len(narrow) >= len(bands):
+        black, white = stored or (0, 1)
+        low, high = np.round(
+            black + np.array([np.min(narrow), np.max(narrow)]) * (white - black), 4 * (not stored)
+        )
+        raise ValueError(
+            f"{name} would look flat: most values lie from {low:g} to {high:g}, but the {levels} levels "
+            f"divide {black} to {white}; pass value_range=(low, high), the same for all that you compare"
+        )
+
+
+def may_be_flat(levels: int, value_range: Sequence[float] | None) -> bool:
+    """Whether `check_not_flat` is called for: with no range, or one that has all of [0, 1] in one level."""
+    if value_range is None:
+        return True
+    low, high = value_range
+    first, last = (min(max((end - low) * levels // (high - low), 0), levels - 1) for end in (0, 0.999))
+    return first == last
+
+
+def _narrow_bulk(values: np.ndarray, levels: int, are_integers: bool) -> tuple[float, float] | None:
+    """The ends of the bulk, if it is narrow because the values fill little of a wide integer type."""
+    values = np.sort(values[(values != 0) & (values < 1)])  # without fill, saturation and NaN
+    if not len(values):
+        return None
     tail = int(TAIL * len(values))
     low, high = values[tail], values[-1 - tail]
     if not 0 < high - low <= min(NARROW, FEWEST_LEVELS / levels):
-        return
-    eight_bit, sixteen_bit = (
-        abs(values * top - (values * top).round()).max() < top / 2**22 for top in (255, 65535)
-    )
-    if (eight_bit and high - low > 1 / 256) or not (stored or sixteen_bit):
-        return
-    black, white = stored or (0, 1)
-    low, high = (round(black + value * (white - black), 0 if stored else 4) for value in (low, high))
-    raise ValueError(
-        f"{name} would look flat: most values lie from {low:g} to {high:g}, but the {levels} levels divide "
-        f"{black} to {white}; pass value_range=(low, high), the same for all images that you compare"
-    )
+        return None
+    if high - low > 1 / 256 and _are_multiples(values, 255):  # a dark picture, whose type tells its range
+        return None
+    return (low, high) if are_integers or _are_multiples(values, 65535) else None
+
+
+def _are_multiples(values: np.ndarray, divisor: int) -> bool:
+    """Of `1 / divisor`, to within float32's rounding."""
+    return bool(abs(values - (values * divisor).round() / divisor).max() < 2**-22)
 
 
 def scattered(total: int, count: int, device: torch.device) -> Tensor:

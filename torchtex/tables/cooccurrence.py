@@ -13,7 +13,8 @@ from torchtex._kernels.glcm import formulas
 from torchtex._kernels.huge_pages import on_huge_pages
 from torchtex._kernels.region_pairs import region_pair_totals
 from torchtex.features.descriptor import check_unit_range
-from torchtex.features.levels import SAMPLE, check_not_flat, check_stored_range, grey_levels
+from torchtex.features.glcm import statistic_indices
+from torchtex.features.levels import SAMPLE, check_not_flat, check_stored_range, grey_levels, may_be_flat
 from torchtex.tables.stack import Columns, Stack, to_host
 
 # Steps deeper, down and across: one of each opposite pair. The first four keep to a slice.
@@ -60,21 +61,21 @@ class Cooccurrence:
         return grey
 
     def _check_scale(self, stack: Stack) -> None:
-        if self.value_range is not None:
-            if stack.stored:
-                check_stored_range(self.value_range, f"{stack.name}'s integers")
-        elif stack.stored != (0, 255):
-            check_unit_range(stack.pixels, "scale it, or pass value_range=(low, high)", stack.name)
+        if stack.stored and self.value_range:
+            check_stored_range(self.value_range, f"{stack.name}'s integers")
+        elif stack.stored != (0, 255) and may_be_flat(self.levels, self.value_range):
+            if self.value_range is None:
+                check_unit_range(stack.pixels, "scale it, or pass value_range=(low, high)", stack.name)
             sample = stack.pixels.flatten(1)[:, stack.regions.sample(SAMPLE)]
-            check_not_flat(sample.flatten(), self.levels, stack.name, stack.stored)
+            check_not_flat(sample, self.levels, self.value_range, stack.name, stack.stored)
 
     def _over_directions(self, totals: np.ndarray) -> np.ndarray:
         """`(bands, regions, distances, directions, SUMS)` to `(bands, distances, statistics, regions)`."""
         totals = np.ascontiguousarray(totals.transpose(4, 3, 0, 2, 1))
         has_pairs = totals[0] > 0
         with np.errstate(divide="ignore", invalid="ignore"):
-            every = dict(zip(formulas.STATISTICS, formulas.statistics(*totals), strict=True))
-            chosen = np.where(has_pairs, [every[name] for name in self.statistics], 0)
+            every = formulas.statistics(*totals)
+            chosen = np.where(has_pairs, [every[index] for index in statistic_indices(self.statistics)], 0)
             means = chosen.sum(1) / has_pairs.sum(0)
         means[[name.endswith("entropy") for name in self.statistics]] /= math.log(2)
         return np.moveaxis(means, 0, 2)

@@ -9,7 +9,7 @@ from typing import Any
 from torch import nn
 
 from torchtex._checks import check_choice, check_integer
-from torchtex.features.glcm import check_statistics
+from torchtex.features.glcm import statistic_indices
 from torchtex.features.lbp import LBP
 from torchtex.features.levels import are_finite, check_levels
 from torchtex.features.registry import DESCRIPTORS, make_descriptor
@@ -91,8 +91,8 @@ def _measure(feature: Any, cooccurrence: Cooccurrence) -> Measure:
     if name == "glcm":
         for argument in arguments:
             check_choice(argument, "each argument of glcm", ["statistics"])
-        check_statistics(arguments.get("statistics", cooccurrence.statistics))
-        return replace(cooccurrence, prefix=prefix, **arguments)
+        statistic_indices(statistics := arguments.get("statistics", cooccurrence.statistics))
+        return replace(cooccurrence, prefix=prefix, statistics=statistics)
     if name == "intensity" and not arguments:
         return Intensity(prefix)
     if name in ("lbp", "oriented_lbp") and not arguments:

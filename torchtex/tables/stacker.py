@@ -21,8 +21,8 @@ class Stacker:
     volumes: bool  # whether three axes are a grey volume's, rather than the bands of an image
     device: torch.device | None
 
-    def one(self, image: Array, regions: Any, name: str, regions_name: str) -> Stack:
-        shape = getattr(image, "shape", ())
+    def one(self, image: Any, regions: Any, name: str, regions_name: str) -> Stack:
+        shape: Any = getattr(image, "shape", ())
         labelled_in_depth = len(shape) == 3 and shape[0] > 1 and getattr(regions, "shape", None) == shape
         is_volume = len(shape) > 3 or (len(shape) == 3 and self.volumes) or labelled_in_depth
         axes = "D, H, W" if is_volume else "H, W"

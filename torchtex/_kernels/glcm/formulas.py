@@ -25,26 +25,26 @@ HARALICK = (
     "imc1",
     "imc2",
 )
-STATISTICS = (*HARALICK, "mean", "cluster_shade", "cluster_prominence")
+STATISTICS = ("mean", *HARALICK, "cluster_shade", "cluster_prominence")
 SUMS = 14  # the arguments of `statistics`
 
 
 def statistics(
-    pairs: Any,
-    gaps: Any,
-    gaps2: Any,
-    closeness: Any,
-    origin: Any,
-    sums: Any,
-    sums2: Any,
-    sums3: Any,
-    sums4: Any,
-    shares: Any,
-    cell_information: Any,
-    level_information: Any,
-    sum_information: Any,
-    gap_information: Any,
-) -> Any:
+    pairs: float,
+    gaps: float,
+    gaps2: float,
+    closeness: float,
+    origin: float,
+    sums: float,
+    sums2: float,
+    sums3: float,
+    sums4: float,
+    shares: float,
+    cell_information: float,
+    level_information: float,
+    sum_information: float,
+    gap_information: float,
+) -> tuple:
     """The `STATISTICS`, with entropies in nats, from totals over some `pairs` of levels (i, j).
 
     `gaps` and `gaps2` total the powers of |i - j|, and `closeness` 1 / (1 + (i - j)²). `sums` to `sums4`
@@ -61,6 +61,7 @@ def statistics(
     mutual = 2 * level_entropy - entropy
     mutual = mutual * (mutual > 0)
     return (
+        (origin + centre) / 2,
         shares * each,
         contrast,
         gaps * each,
@@ -75,7 +76,6 @@ def statistics(
         gap_information * each,
         0 - mutual / (level_entropy + (level_entropy == 0)),
         library.sqrt(1 - library.exp(-2.8853900817779268 * mutual)),  # 2 / ln 2: Haralick's is in bits
-        (origin + centre) / 2,
         (sums3 - centre * (3 * sums2 - 2 * centre * sums)) * each,
         (sums4 - centre * (4 * sums3 - centre * (6 * sums2 - 3 * centre * sums))) * each,
     )

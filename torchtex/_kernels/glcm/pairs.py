@@ -4,10 +4,13 @@ import torch
 from torch import Tensor
 
 
-def pair_totals(groups: Tensor, first: Tensor, second: Tensor, count: int, levels: int) -> Tensor:
+def pair_totals(
+    groups: Tensor, first: Tensor, second: Tensor, count: int, levels: int, *, histograms: bool = True
+) -> Tensor:
     """For each pair, its group below `count` and its two levels, to `(count, SUMS)`. Negatives are left out.
 
     Sorting finds the cells that occur, so memory does not grow with the number of levels.
+    Without `histograms`, the last three totals, which take three more sorts, are 0.
     """
     low, high = first.minimum(second), first.maximum(second)
     keys = (groups.long() * levels + low) * levels + high
@@ -19,6 +22,8 @@ def pair_totals(groups: Tensor, first: Tensor, second: Tensor, count: int, level
         return found.new_zeros(count).index_add_(0, groups, found * values)
 
     def information(*values: Tensor) -> Tensor:
+        if not histograms:
+            return found.new_zeros(count)
         bins, places = (groups * 2 * levels + torch.stack(values)).unique(return_inverse=True)
         alike = found.new_zeros(len(bins)).index_add_(0, places.flatten(), found.repeat(len(values)))
         return total((len(values) * pairs[groups] / alike[places]).log().mean(0))

@@ -83,7 +83,7 @@ def _total(matrix: Any, side: int, cells: Any, histograms: Any, table: Any, out:
     pairs = level_sum = 0
     lowest, highest, squares, cell_logs = side, 0, 0.0, 0.0
     for index in range(len(cells)):
-        low, high = np.intp(cells[index, 0]), np.intp(cells[index, 1])
+        low, high = cells[index, 0], cells[index, 1]
         cell, mirror = np.uintp((low + 1) * side + high + 1), np.uintp((high + 1) * side + low + 1)
         n = matrix[cell]
         matrix[cell] = 0
