@@ -119,9 +119,18 @@ def test_a_png_of_few_bits(bits):
     assert_shows("a.png", levels / ((1 << bits) - 1) * 255)
 
 
-def test_what_no_library_decodes_is_refused_by_name():
-    tifffile.imwrite("a.tif", GREY, photometric="cfa", metadata=None)
-    with pytest.raises(ValueError, match=r"a\.tif: its colour model, CFA, is not supported"):
+@pytest.mark.parametrize(
+    ("pixels", "options", "name"),
+    [
+        (GREY, {"photometric": "cfa"}, "CFA"),
+        (np.float32(RGB), {"photometric": "cielab"}, "CIELAB in float32"),
+        (np.uint16(RGB), {"photometric": "ycbcr", "subsampling": (1, 1)}, "YCBCR in uint16"),
+        (RGB, {"photometric": "ycbcr", "subsampling": (1, 1), "compression": "png"}, "YCBCR within PNG"),
+    ],
+)
+def test_what_no_library_decodes_is_refused_by_name(pixels, options, name):
+    tifffile.imwrite("a.tif", pixels, metadata=None, **options)
+    with pytest.raises(ValueError, match=rf"a\.tif: its colour model, {name}, is not supported"):
         read_image("a.tif")
 
 
@@ -245,8 +254,18 @@ def test_no_data_in_one_band():
     assert read_image("a.tif").isnan().sum((1, 2)).tolist() == [0, HOLE.sum(), 0]
 
 
-def test_infrared_that_is_marked_as_alpha_is_a_band():
-    gdal("a.tif", bands := with_alpha(np.where(HOLE, 0, GREY)), photometric="rgb", alpha="yes")
+def test_each_band_may_have_its_own_no_data_value():
+    gdal("a.tif", np.where(HOLE[..., None], np.uint8([1, 2, 1]), RGB | 8))
+    bands = "".join(
+        f'<PAMRasterBand band="{b}"><NoDataValue>{b}</NoDataValue></PAMRasterBand>' for b in "123"
+    )
+    Path("a.tif.aux.xml").write_text(f"<PAMDataset>{bands}</PAMDataset>")
+    assert read_image("a.tif").isnan().sum((1, 2)).tolist() == [HOLE.sum(), HOLE.sum(), 0]
+
+
+@pytest.mark.parametrize("infrared", [GREY, 128])
+def test_infrared_that_is_marked_as_alpha_is_a_band(infrared):
+    gdal("a.tif", bands := with_alpha(np.where(HOLE, 0, infrared)), photometric="rgb", alpha="yes")
     assert_shows("a.tif", bands)
 
 

@@ -48,9 +48,13 @@ class Map:
     def __init__(self, path: Path) -> None:
         self.dataset = dataset = open_dataset(path.absolute())
         self.close = dataset.close
-        flags = {flag.name for flag in dataset.mask_flag_enums[0]}
-        self.masked = "per_dataset" in flags and "alpha" not in flags  # GDAL takes infrared for alpha too
-        self.no_data = None if self.masked and "nodata" in flags else dataset.nodata
+        flags = [{flag.name for flag in band} for band in dataset.mask_flag_enums]
+        # A value that all bands share is found without decoding twice. GDAL takes infrared for alpha too.
+        shared = {"per_dataset", "nodata"} not in flags and len(set(map(str, dataset.nodatavals))) == 1
+        self.no_data = dataset.nodata if shared else None
+        plain = {"all_valid", "alpha", *["nodata"] * shared}
+        self.masked = any(plain.isdisjoint(band) for band in flags)
+        self.one_mask = "per_dataset" in flags[0]
 
     def described(self, header: Header) -> Header:
         dataset, names = self.dataset, self.dataset.descriptions[: header.bands]
@@ -73,7 +77,8 @@ class Map:
         with np.errstate(over="ignore"):
             gaps = [] if self.no_data is None else [pixels == self.no_data]
         if self.masked:
-            gaps.append(self.dataset.read_masks([1], window=spans(window)).transpose(1, 2, 0) == 0)
+            bands = [*range(1, 2 if self.one_mask else pixels.shape[2] + 1)]
+            gaps.append(self.dataset.read_masks(bands, window=spans(window)).transpose(1, 2, 0) == 0)
         return gaps
 
     def _spacing(self) -> Spacing | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-from PIL import Image, ImageFile, PngImagePlugin
+from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from torchtex.files import maps
 from torchtex.files.raster import Decoded, Header, Layers, Orientation, Raster, Window, is_grey_palette
@@ -24,6 +24,8 @@ class Picture(Raster):
         except Image.DecompressionBombError:
             most = 2 * (Image.MAX_IMAGE_PIXELS or 0)
             raise ValueError(f"it is past the limit of {most:,} pixels; save it as a TIFF") from None
+        except UnidentifiedImageError:
+            raise ValueError("it is damaged, or of a kind that is not read, such as 12-bit JPEG") from None
         self.deep_colour = file.format == "PNG" and ";16" in str(file.tile[0].args) and "RGB" in file.mode
         self.stretch = _stretch(file)
         if file.format == "PNG":

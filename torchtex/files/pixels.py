@@ -16,13 +16,14 @@ READERS: dict[str, type[Raster]] = {".nii": Nifti, ".nii.gz": Nifti, ".zarr": Za
 READINGS: tuple[Layers, ...] = "pages", "bands", "bands-last"
 
 
-def open_raster(path: Path, layers: Layers | None = None) -> Raster:
+def open_raster(path: Path, layers: Layers | None = None, placed: bool = True) -> Raster:
+    """Unless `placed`, the header may lack a map's spacing and place, which take GDAL a millisecond."""
     if (suffix := suffix_of(path)) not in IMAGE_SUFFIXES:
         raise ValueError(f"{path} is not a known kind of image; the kinds are {', '.join(IMAGE_SUFFIXES)}")
     mode = path.stat().st_mode  # which also keeps a missing file from counting as damaged
     if not (stat.S_ISDIR if is_zarr(path) else stat.S_ISREG)(mode):
         raise ValueError(f"{path} is not a {'folder' if is_zarr(path) else 'file'}")
-    return READERS.get(suffix, Tiff if is_tiff(path) else Picture)(path, layers)
+    return READERS.get(suffix, Tiff if is_tiff(path) else Picture)(path, layers, placed)
 
 
 def read_header(path: Path, layers: Layers | None = None) -> Header:
@@ -59,7 +60,7 @@ def settle(path: Path, header: Header, suits: Callable[[Header], bool] = lambda 
 
 def decode(path: Path, page: int | None = None, layers: Layers | None = None) -> Decoded:
     """One page of a stack, or with None, a file's only image."""
-    with open_raster(path, layers or (None if page is None else "pages")) as raster:
+    with open_raster(path, layers or (None if page is None else "pages"), placed=False) as raster:
         header, count = raster.header, len(raster.header.sizes)
         if header.unsure and count == 1 and header.bands < min(header.sizes[0]):
             return decode(path, layers="bands")  # one image is asked for, and that is how the array lies

@@ -190,8 +190,8 @@ class Orientation(NamedTuple):
 class Raster:
     header: Header
 
-    def __init__(self, path: Path, layers: Layers | None = None) -> None:
-        self.path = path
+    def __init__(self, path: Path, layers: Layers | None = None, placed: bool = True) -> None:
+        self.path, self.placed = path, placed
         with reading(path), ExitStack() as opened:
             self._open(opened, layers)
             self.header = self.header._replace(layers=layers)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tifffile
 from PIL import Image
-from tifffile import PHOTOMETRIC
+from tifffile import COMPRESSION, PHOTOMETRIC
 
 from torchtex.files import maps, microscopy
 from torchtex.files.blocks import Blocks
@@ -70,7 +70,7 @@ class Tiff(Raster):
         self.header = microscopy.described(header, file, [part.series for part in parts])
         self.map = None
         marked = any(code in tags.tags for code in GDAL_TAGS) or any(s.keyframe.is_mask for s in file.series)
-        if geotags or sidecars or marked:
+        if (geotags and self.placed) or sidecars or marked:
             self.map = opened.enter_context(closing(maps.Map(self.path)))
             self.map.masked &= len(self.pages) == 1
             self.header = self.map.described(self.header)
@@ -80,7 +80,7 @@ class Tiff(Raster):
         window, tags = self.orientation.stored(window, self.header.sizes[page]), part.series.keyframe
         pixels, gaps = part.read(index, window), []
         if part.alpha is not None:
-            pixels, gaps = np.delete(pixels, part.alpha, 2), [pixels[..., [part.alpha]] == 0]
+            pixels, gaps = _without_band(pixels, part.alpha), [pixels[..., part.alpha, None] == 0]
         gaps += self.map.gaps(pixels, window) if self.map else []
         if part.converted:
             pixels, gaps = _as_rgb(pixels, tags.photometric), [gap.all(2, keepdims=True) for gap in gaps]
@@ -90,7 +90,7 @@ class Tiff(Raster):
             bits=tags.bitspersample if isinstance(tags.bitspersample, int) and not part.converted else None,
             **{"lut" if part.only_displayed else "palette": part.colours},
             grey=part.bands == 1,
-            clear=part.alpha is not None and not self.map,
+            clear=part.alpha is not None and not (self.map or self.header.geotags),
             lossy="JPEG" if tags.compression in JPEG_COMPRESSIONS else None,
         )
         if tags.photometric == PHOTOMETRIC.MINISWHITE and not part.only_displayed:
@@ -103,9 +103,7 @@ class _Series:
 
     def __init__(self, series: tifffile.TiffPageSeries, layers: Layers | None) -> None:
         self.series, self.blocks, tags = series, Blocks(series), series.keyframe
-        if tags.photometric not in READABLE:
-            name = getattr(tags.photometric, "name", tags.photometric)
-            raise ValueError(f"its colour model, {name}, is not supported; save it as grey or RGB")
+        _check_colour_model(tags)
         axes, shape = series.axes, series.shape
         # Unasked, tifffile calls an array's layers channels for ImageJ and OME, and three or four colours.
         self.stackable = axes in ("QYX", "CYX") or (axes, series.kind) == ("SYX", "shaped")
@@ -127,7 +125,7 @@ class _Series:
         self.only_displayed = bits or series.kind in MICROSCOPY or tags.parent.is_imagej
         self.alpha = self._alpha() if "S" in axes else None
         self.bands, self.colours = self.samples - (self.alpha is not None), None
-        inks = tags.photometric == PHOTOMETRIC.SEPARATED and self.bands == 4 and series.dtype.kind == "u"
+        inks = tags.photometric == PHOTOMETRIC.SEPARATED and self.bands == 4 and series.dtype.kind in "uf"
         self.converted = inks or tags.photometric in LAB
         if tags.photometric == PHOTOMETRIC.PALETTE and tags.colormap is not None and self.bands == 1:
             table = np.asarray(tags.colormap).T
@@ -159,7 +157,8 @@ class _Series:
         if not (samples := list(islice((tile for tile in tiles if tile.any()), SAMPLED_TILES // 4))):
             return None if self.series.kind == "shaped" else band  # an array's fourth band may be empty
         alpha = np.concatenate(samples)
-        opaque = np.count_nonzero(alpha == alpha.max())
+        top = float(np.nanmax(alpha))  # 16-bit alpha may end at 255
+        opaque = np.count_nonzero(alpha == top) if top > 0 and math.log2(top + 1).is_integer() else 0
         soft = np.count_nonzero(alpha) - opaque
         return band if soft <= min(MOST_SOFT_ALPHA * alpha.size, 2 * opaque) else None
 
@@ -187,8 +186,26 @@ def _pages(file: tifffile.TiffFile, layers: Layers | None) -> list[tuple[_Series
     return [(part, index) for part in parts.values() for index in range(part.count)]
 
 
+def _check_colour_model(page: Any) -> None:
+    name, kind = getattr(page.photometric, "name", page.photometric), page.dtype and page.dtype.kind
+    raw_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression not in JPEG_COMPRESSIONS
+    if (raw_ycbcr and page.bitspersample != 8) or (page.photometric in LAB and kind == "f"):
+        name = f"{name} in {page.dtype}"
+    elif raw_ycbcr and page.compression in (COMPRESSION.JPEG2000, COMPRESSION.PNG):
+        name = f"{name} within {page.compression.name}"
+    elif page.photometric in READABLE:
+        return
+    raise ValueError(f"its colour model, {name}, is not supported; save it as grey or RGB")
+
+
+def _without_band(pixels: np.ndarray, band: int) -> np.ndarray:
+    return pixels[..., :-1] if band == pixels.shape[2] - 1 else np.delete(pixels, band, 2)
+
+
 def _as_rgb(pixels: np.ndarray, model: int) -> np.ndarray:
     if model == PHOTOMETRIC.SEPARATED:
+        if pixels.dtype.kind == "f":
+            return (1 - pixels[..., :3]) * (1 - pixels[..., 3:])
         paper = np.invert(pixels[..., 3:]) / np.iinfo(pixels.dtype).max
         return (np.invert(pixels[..., :3]) * paper).round().astype(pixels.dtype)
     lab = (pixels[..., :3] >> 8 * (pixels.itemsize - 1)).astype(np.uint8)
