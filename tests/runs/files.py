@@ -5,6 +5,7 @@ import csv
 from pathlib import Path
 
 import torch
+import zarr
 from PIL import Image
 
 from tests.scenes import disc, grain
@@ -19,6 +20,14 @@ def save(name, pixels=None, **options):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(scene() if pixels is None else pixels).save(name, **options)
     return Path(name)
+
+
+def ome_zarr(name, volume, spacing=(2.0, 0.5, 0.5)):
+    group = zarr.open_group(name, mode="w", zarr_format=2)
+    group.create_array("0", data=volume, chunks=(4, 32, 32))
+    axes = [{"name": axis, "type": "space", "unit": "micrometer"} for axis in "zyx"]
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": spacing}]}
+    group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": [level]}]
 
 
 def labels_of(model, pixels):

@@ -15,7 +15,7 @@ import torchtex
 from tests.runs.files import other, run, save, scene, table, visible
 from torchtex.files.raster import Header
 from torchtex.files.results import Layout, write_result
-from torchtex.runs import Boundaries, Cluster, Features, Segment, pieces, process_files
+from torchtex.runs import Boundaries, Cluster, Features, Segment, pipeline, process_files
 from torchtex.runs.stamps import read_stamp
 
 
@@ -155,8 +155,8 @@ def test_a_corrected_boundary_map_does_not_stop_the_rest():
 
 def meanwhile(monkeypatch, act):
     """`act` happens once the run has made its plan."""
-    with_digest = pieces.with_digest
-    monkeypatch.setattr(pieces, "with_digest", lambda task: (act(), with_digest(task))[1])
+    with_digest = pipeline.with_digest
+    monkeypatch.setattr(pipeline, "with_digest", lambda task: (act(), with_digest(task))[1])
 
 
 def test_a_map_corrected_during_a_run_stays(model, monkeypatch):
@@ -216,7 +216,7 @@ def test_the_same_command_twice_at_once(model, monkeypatch):
 def test_results_among_the_inputs_are_no_inputs_even_if_corrected(model):
     day("h/s1/images", "ab")
     process_files(Segment(model), "h/s1/images", "h/s1/labels", overlays="h/s1/drawn")
-    paint("h/s1/labels/a.png")
+    paint("h/s1/labels/a.png"), Path("h/loop.png").symlink_to("loop.png")
     process_files(Segment(model), "h", "out")
     assert images() == ["s1/images/a.png", "s1/images/b.png"]
 

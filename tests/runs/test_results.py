@@ -1,6 +1,7 @@
 """What a run writes for the files that people bring."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -253,7 +254,7 @@ def test_a_module_that_no_worker_could_be_sent_stays_in_this_process(monkeypatch
 
 def test_names_that_are_one_file_on_macos_do_not_collide(monkeypatch):
     def stems(*names):
-        return [stem for _, stem in name_outputs(map(save, names), [Path("out")]).values()]
+        return [stem for _, stem in name_outputs(map(save, names), [Path("out")], Counter()).values()]
 
     assert stems("a.png", "A.jpg", "\u00e9.png", "e\u0301.bmp", "b.png") == [
         *("a.png", "A.jpg", "\u00e9.png", "e\u0301.bmp", "b")

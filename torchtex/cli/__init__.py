@@ -13,7 +13,16 @@ from typing import NoReturn
 
 from torchtex._version import VERSION
 
-COMMANDS: tuple[str, ...] = ("demo", "fit", "segment", "boundaries", "features", "evaluate", "recipes")
+COMMANDS: tuple[str, ...] = (
+    "demo",
+    "fit",
+    "segment",
+    "boundaries",
+    "features",
+    "measure",
+    "evaluate",
+    "recipes",
+)
 _QUIET = logging.NullHandler()  # tifffile logs its own account of a damaged file, without the name
 
 

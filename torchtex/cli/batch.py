@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchtex.cli import report
-from torchtex.cli.options import add_device, add_stack, chosen_device, pixel_size
+from torchtex.cli.options import add_device, add_stack, chosen_device, pixel_size, voxel_size
 
 if TYPE_CHECKING:
     from torchtex.runs.job import Job
@@ -16,18 +16,31 @@ if TYPE_CHECKING:
     from torchtex.runs.survey import Survey
 
 
-def add_batch_options(parser: argparse.ArgumentParser, overlays: bool = True) -> None:
+def add_batch_options(parser: argparse.ArgumentParser, overlays: bool = True, volumes: bool = False) -> None:
     add = parser.add_argument
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders of them")
+    add_inputs(parser)
     add("-o", "--output", required=True, type=Path, metavar="DIR", help="mirrors the input's folders")
-    parser.set_defaults(overlays=None, probabilities=None, objects=False)
     if overlays:
         add("--overlays", type=Path, metavar="DIR", help="also draw each result on its image, in this folder")
-    add("--pixel-size", type=pixel_size, metavar="SIZE", help="such as 0.2um, in place of the files' own")
-    add_stack(parser)
-    add("--workers", type=int, metavar="N", help="worker processes; 0 for none (default: one a core)")
-    add_device(parser)
+    add_input_options(parser, volumes)
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders of them")
+    parser.set_defaults(overlays=None, probabilities=None, objects=False, regions=None)
     parser.epilog = "The same command again does only what is missing or out of date."
+
+
+def add_input_options(parser: argparse.ArgumentParser, volumes: bool) -> None:
+    size = parser.add_mutually_exclusive_group().add_argument
+    size("--pixel-size", dest="spacing", type=pixel_size, metavar="SIZE", help="such as 0.2um, for all files")
+    if volumes:
+        size("--spacing", type=voxel_size, metavar="Z,Y,X", help="of the voxels, such as 5,0.2,0.2um")
+    add_stack(parser)
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="processes; 0 for none (default: one a core)"
+    )
+    add_device(parser)
 
 
 def run_batch(arguments: argparse.Namespace, make_job: Callable[["Survey"], "Job"]) -> int:
@@ -45,7 +58,8 @@ def _run(arguments: argparse.Namespace, make_job: Callable[["Survey"], "Job"]) -
         arguments.inputs,
         {RESULT: arguments.output, PROBABILITIES: arguments.probabilities, OVERLAYS: arguments.overlays},
         layers=arguments.layers,
-        spacing=arguments.pixel_size,
+        regions=arguments.regions,
+        spacing=arguments.spacing,
         shared=True,
         progress=True,
         on_error=report,
@@ -55,7 +69,7 @@ def _run(arguments: argparse.Namespace, make_job: Callable[["Survey"], "Job"]) -
 
         run = Run(make_job(survey), survey, chosen_device(arguments), arguments.workers, arguments.objects)
         run.complete()
-        if run.report.written or run.report.kept:
+        if run.report.written or run.report.kept or run.unfinished:
             lines = [*run.job.notes, _summary(run), *_shares(run)]
             sys.stdout.write(
                 "".join(f"{line}\n" for line in lines)
@@ -66,11 +80,14 @@ def _run(arguments: argparse.Namespace, make_job: Callable[["Survey"], "Job"]) -
 def _summary(run: "Run") -> str:
     from torchtex.runs.areas import AREAS
     from torchtex.runs.objects import OBJECTS
+    from torchtex.runs.records import table_of
     from torchtex.runs.stamps import OVERLAYS, PROBABILITIES
 
     (written, kept, failed), folders, output = run.report, run.survey.folders, run.survey.output
-    total, corrected = len({*written, *kept, *failed}), len(run.plan.corrected)
-    parts = [f"wrote {len(written)} of {total} {run.job.noun} to {output}"]
+    total, corrected = len({*written, *kept, *failed, *run.unfinished}), len(run.plan.corrected)
+    place = output if run.job.piecewise else table_of(output)
+    parts = [f"wrote {len(written)} of {total} {run.job.noun} to {place}"]
+    parts += [f"{len(run.unfinished)} wait for the blocks of other ranks"] * bool(run.unfinished)
     parts += [f"{len(kept) - corrected} were up to date"] * (len(kept) > corrected)
     parts += [f"{corrected} that somebody has edited stay as they are"] * bool(corrected)
     if blanks := sorted({stamp.unlabelled or 0 for stamp in run.maps.values()}):
@@ -81,6 +98,9 @@ def _summary(run: "Run") -> str:
         parts += [f"probabilities are in {folders[PROBABILITIES]}"]
     if OVERLAYS in folders:
         parts += [f"overlays are in {folders[OVERLAYS]}{_key(run)}"]
+    if (passed := run.survey.passed_over) and not run.survey.rank:
+        kinds = ", ".join(f"{count} {suffix or 'with no suffix'}" for suffix, count in passed.most_common())
+        parts += [f"passed over files that are no images: {kinds}"]
     return "; ".join(parts)
 
 

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     way.add_argument(
         "--classes", type=class_count, metavar="N|auto", help="find this many classes in each image"
     )
-    add_batch_options(parser)
+    add_batch_options(parser, volumes=True)
     add("--objects", action="store_true", help="also measure each connected object, in objects.csv")
     add_recipe_options(parser)
 

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -108,6 +108,14 @@ def pair_by_stem(
         advice = f"; --subset uses the {len(pairs)} that do pair" if pairs and subset is False else ""
         raise ValueError(", and ".join(lacks) + advice)
     return pairs
+
+
+def find_partners(stems: Mapping[str, Path], folder: Path, keep: Callable[[Path], bool]) -> dict[Path, Path]:
+    """The file in `folder` for each of these files that has one, as `pair_by_stem` would find it."""
+    files = {composed(Path(stem)).removesuffix(".ome"): path for stem, path in stems.items()}
+    partners = _by_stem(folder, IMAGE_SUFFIXES, keep)
+    partners = partners if files.keys() & partners.keys() else _trimmed(partners, files)
+    return {path: partners[stem] for stem, path in files.items() if stem in partners}
 
 
 def _by_stem(folder: Path, suffixes: Collection[str], keep: Callable[[Path], bool] | None) -> dict[str, Path]:

@@ -37,12 +37,16 @@ def area_rows(stamps: Collection[Stamp]) -> Iterator[Sequence[Any]]:
                 size = math.prod(spacing.sides) if spacing and measure == measure_of(stamp) else None
                 row += [size and float(f"{count * size:.12g}") for count in pixels]
             if unit:
-                row += [f"{unit}{'³' if stamp.slices else '²'}", str(spacing)] if spacing else [None, None]
+                row += [unit_of(stamp, unit), str(spacing)] if spacing else [None, None]
             yield [*row, unfamiliarity(stamp, page), path_as_text(stamp.model)]
 
 
 def measure_of(stamp: Stamp) -> str:
     return "volume" if stamp.slices else "area"
+
+
+def unit_of(stamp: Stamp, length: str) -> str:
+    return f"{length}{'³' if stamp.slices else '²'}"
 
 
 def common_unit(stamps: Collection[Stamp]) -> str:

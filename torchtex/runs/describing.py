@@ -34,6 +34,7 @@ from torchtex.runs.job import (
 from torchtex.runs.levels import Levels
 from torchtex.runs.parallel import spread_over
 from torchtex.runs.stamps import RESULT, Stamp, file_digest
+from torchtex.runs.survey import Survey
 from torchtex.textons.pca import PCA
 
 MOST_WHOLE_VALUES, TILE_VALUES = 1 << 27, 1 << 25
@@ -73,17 +74,18 @@ class Features(Job):
         self.bins: int | None = getattr(descriptor, "bins", None)
         self.radius: int | None = getattr(descriptor, "radius", None)
         self.pca: PCA | None = None
+        self.components = 0
         self.depths: dict[int, int] = {}
         self.bulky, self.stated = self.bins is None, value_range
         self.levels: Levels | None = None
         if value_range is not None and not self.levelled:
             raise ValueError("value_range is for a descriptor with grey levels and no range of its own")
 
-    def for_inputs(self, paths: Sequence[Path], layers: Layers | None) -> Job:
+    def for_inputs(self, survey: Survey) -> Job:
         if self.levels or not self.levelled:
             return self
         job = copy.deepcopy(self)
-        job._choose_levels(paths, layers)
+        job._choose_levels(survey.inputs, survey.layers)
         return job
 
     def takes(self, bands: int) -> bool:
@@ -102,10 +104,15 @@ class Features(Job):
         )
         return tiled_past(header, min(MOST_WHOLE_PIXELS, MOST_WHOLE_VALUES // depth), side)
 
+    def block(self, header: Header) -> tuple[int, ...] | None:
+        return None if self.format or self.radius is None else super().block(header)
+
     def halo(self, header: Header) -> int:
         return (self.radius or 0) + FILL_REACH * header.may_lack_data
 
     def suffix(self, path: Path, header: Header) -> str:
+        if header.kind in ("NIfTI", "Zarr") and not self.format:
+            return super().suffix(path, header)
         return f".{self.format or ('tif' if is_tiff(path) or len(header.sizes) > 1 else 'npy')}"
 
     def stamp(self, plain: Stamp, path: Path, header: Header) -> Stamp:
@@ -116,8 +123,8 @@ class Features(Job):
             self.levels.check(raster)
 
     def score(self, batch: Tensor, scale: Scale) -> Tensors:
-        for part in self.levelled if self.levels else ():
-            part.value_range = self.levels.scaled(scale)
+        for part in self.levelled:
+            part.value_range = self.levels.scaled(scale) if self.levels else None
         batch = to_grey(batch) if self.grey else batch
         missing = ~batch.isfinite().all(1)
         whole = batch.is_cpu and not missing.any()
@@ -138,10 +145,11 @@ class Features(Job):
             results = {RESULT: results[RESULT].astype(dtype, copy=False)}
         return super().encode(results, header)
 
-    def style(self, output: str, header: Header, first: np.ndarray) -> Style:
+    def style(self, output: str, header: Header, first: np.ndarray | None = None) -> Style:
         if self.bins is not None:
             return Style(no_data=self.bins if header.may_lack_data else None)
-        return Style(planes=True, no_data=np.nan, band_names=self._band_names(header, len(first)))
+        count = self.components or (self.depth(header) if first is None else len(first))
+        return Style(planes=True, no_data=np.nan, band_names=self._band_names(header, count))
 
     def fit_components(self, count: int, paths: Sequence[Path], layers: Layers | None = None) -> Self:
         """Keep `count` principal components, the same for all images, fitted on files spread over `paths`."""
@@ -167,6 +175,7 @@ class Features(Job):
             )
         points = torch.cat(list(samples.values()))
         self.pca = PCA(count, points.shape[1]).fit(points[points.isfinite().all(1)])
+        self.components = count
         # The axes' last bits vary with the thread count, so their sources stand for them.
         self.identify(self.unreduced, count, [*map(file_digest, samples)])
         return self

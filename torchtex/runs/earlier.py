@@ -6,9 +6,9 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from torchtex.files.atomic import is_theirs, write_atomically
+from torchtex.files.atomic import write_atomically
 from torchtex.runs.records import RECORDS, listed_maps, record
-from torchtex.runs.stamps import Stamp, read_stamp, set_aside, stamped_results
+from torchtex.runs.stamps import Stamp, is_edited, read_stamp, set_aside, stamped_results, text_digest
 
 
 class Earlier:
@@ -28,7 +28,7 @@ class Earlier:
 
     def is_edited(self, path: Path) -> bool:
         """A PNG loses its stamp in an editor. Other files have to be read through."""
-        return not (path.suffix == ".png" and path in self.stamps) and is_theirs(path)
+        return not (path.suffix == ".png" and path in self.stamps) and is_edited(path)
 
     def is_of(self, stamp: Stamp, now: Stamp) -> bool:
         """Whether a result is of this input: of the same bytes, or of the same file before an edit."""
@@ -56,21 +56,32 @@ class Earlier:
         for move in self.moves:
             _note(record(self.folder, "moved", *move))
 
-    def record_absences(self, searched: Sequence[Path]) -> None:
-        """Note whose inputs are gone from the `searched` folders, and whose are back. The results stay."""
+    def present(self, searched: Sequence[Path]) -> dict[Path, Stamp]:
+        """The results whose inputs are there, or have not been missed in any folder that was `searched`."""
         homes, recorded = [*map(self.relative, searched)], set((self.folder / RECORDS).glob("*"))
         searched = [Path(os.path.realpath(folder)) for folder in searched]
-        for stamp in self.known.values():
+
+        def is_present(stamp: Stamp) -> bool:
             if stamp.folder is None:
-                continue
+                return True
             places = {
                 self.source(stamp, home) for home in (stamp.folder, *homes) if self.lies_in(stamp, home)
             }
             if any(map(os.path.lexists, places)):
-                if (absent := absence(self.folder, stamp)) in recorded:
-                    absent.unlink(missing_ok=True)
-            elif any(place.is_relative_to(folder) for place in places for folder in searched):
-                _note(absence(self.folder, stamp))
+                return True
+            missed = any(place.is_relative_to(folder) for place in places for folder in searched)
+            return not missed and self._absence(stamp) not in recorded
+
+        return {path: stamp for path, stamp in self.known.items() if is_present(stamp)}
+
+    def record_absences(self, present: Container[Path]) -> None:
+        """So that their rows do not come back when another folder is searched. The results stay."""
+        recorded = {path.name for path in (self.folder / RECORDS).glob("*")}
+        for path, stamp in self.known.items():
+            if path not in present:
+                _note(self._absence(stamp))
+            elif text_digest(*_gone(stamp)) in recorded:
+                self._absence(stamp).unlink(missing_ok=True)
 
     def retire(self, now: Stamp, spared: Callable[[Path], bool], planned: Container[Path] = ()) -> None:
         """Set aside the results of an input as it was, and another job's of this kind or `planned` place."""
@@ -79,8 +90,11 @@ class Earlier:
             replaced = stamp.job != now.job and (stamp.kind == now.kind or path in planned)
             outdated = self.is_of(stamp, now) and (stamp.digest != now.digest or replaced)
             # Unless it has been written since the run began.
-            if outdated and read_stamp(path) == stamp and not (is_theirs(path) or spared(path)):
+            if outdated and read_stamp(path) == stamp and not (is_edited(path) or spared(path)):
                 set_aside(path)
+
+    def _absence(self, stamp: Stamp) -> Path:
+        return record(self.folder, *_gone(stamp))
 
     def _relative(self, folder: Path) -> str:
         """So that results do not tell where they were made, and a project can move as a whole."""
@@ -89,9 +103,8 @@ class Earlier:
         return Path(os.path.relpath(real, self.real) if same_drive else real).as_posix()
 
 
-def absence(folder: Path, stamp: Stamp) -> Path:
-    """The record that a result's input is gone."""
-    return record(folder, "gone", stamp.folder, stamp.image, stamp.digest)
+def _gone(stamp: Stamp) -> tuple:
+    return "gone", stamp.folder, stamp.image, stamp.digest
 
 
 def _note(fact: Path) -> None:

@@ -1,6 +1,7 @@
 """What a run does to each image."""
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,15 +12,17 @@ import torch
 from torch import Tensor, nn
 
 from torchtex._tiles import Tile, tiles
-from torchtex.files.pixels import settle
-from torchtex.files.raster import Decoded, Header, Layers, Raster
+from torchtex.files.pixels import read_header, settle
+from torchtex.files.raster import Decoded, Header, Raster
 from torchtex.files.results import Layout, Style, result_suffix
 from torchtex.files.spacing import Spacing
 from torchtex.runs.identity import identity_of
 from torchtex.runs.stamps import Stamp
+from torchtex.runs.survey import Survey
 
 MOST_WHOLE_PIXELS, TILE_SIDE = 1 << 23, 1024
 
+Part = tuple[int, Tile]  # the number of a page or a volume, and a tile of it
 Arrays = dict[str, np.ndarray]
 Tensors = dict[str, Tensor]
 Module = TypeVar("Module", bound=nn.Module)
@@ -31,6 +34,7 @@ class Task(NamedTuple):
     path: Path
     header: Header
     outputs: dict[str, tuple[Path, Stamp]]  # their digests are empty until the file is read
+    share: tuple[int, int] = 0, 1  # this rank, and the number that share its blocks
 
 
 class Scale(NamedTuple):
@@ -66,6 +70,7 @@ class Job(nn.Module):
     adapts = False  # whether `for_tiles` must see a page before its tiles are scored
     bulky = False  # whether its results take longer to send from a worker than to compute
     correctable = True  # whether people edit its results
+    piecewise = True  # or else `make` does all the work on a file
     notes: Sequence[str] = ()  # what it chose, for the user
 
     def __init__(self, *identity: object) -> None:
@@ -76,7 +81,7 @@ class Job(nn.Module):
         """`identity` is all that the results depend on, besides the images."""
         self.key = identity_of(type(self).__name__, *identity)
 
-    def for_inputs(self, paths: Sequence[Path], layers: Layers | None) -> "Job":
+    def for_inputs(self, survey: Survey) -> "Job":
         """The job with whatever it must choose once for a whole run."""
         return self
 
@@ -87,9 +92,14 @@ class Job(nn.Module):
         """Whether images may have this many bands."""
         return True
 
+    def suits(self, header: Header) -> bool:
+        return self.takes(header.bands)
+
     def settled(self, path: Path, header: Header, spacing: Spacing | None = None) -> Header:
         """How a file is to be read, with the `spacing` that the user states. A `ValueError` refuses it."""
-        header = settle(path, header, lambda header: self.takes(header.bands))
+        if header.unsure and spacing and spacing.z and not header.page_axes:  # only slices have a depth
+            header = read_header(path, "pages")
+        header = settle(path, header, self.suits)
         if spacing and not spacing.z and (own := header.spacing) and own.z and own.unit:
             spacing = spacing._replace(z=own.to(spacing.unit).z)
         return header._replace(spacing=spacing or header.spacing)
@@ -105,19 +115,40 @@ class Job(nn.Module):
         """The values that `score` gives for a pixel."""
         return 1
 
+    def slices(self, header: Header) -> int | None:
+        """In each volume, if the file is taken as volumes and not as pages."""
+        return None
+
     def layout(self, header: Header) -> Layout:
         return tiled_past(header, MOST_WHOLE_PIXELS, TILE_SIDE)
+
+    def is_tiled(self, header: Header) -> bool:
+        return self.layout(header).side is not None
+
+    def is_large(self, header: Header) -> bool:
+        """Whether several workers share a file."""
+        return self.piecewise and (self.is_tiled(header) or header.pixels > MOST_WHOLE_PIXELS)
 
     def halo(self, header: Header) -> int:
         """The margin that a tile is read with."""
         raise NotImplementedError
 
-    def parts(self, header: Header) -> list[tuple[int, Tile]]:
+    def parts(self, header: Header) -> list[Part]:
         """Each page's tiles, in the order of the layout."""
         side = self.layout(header).side
         halo = self.halo(header) if side else 0
         tiled = {size: list(tiles(size, (side, side) if side else size, halo)) for size in set(header.sizes)}
         return [(page, tile) for page, size in enumerate(header.sizes) for tile in tiled[size]]
+
+    def block(self, header: Header) -> tuple[int, ...] | None:
+        """The sides of the parts, if each is to be kept as it is done."""
+        if header.kind != "Zarr" or not self.is_large(header):
+            return None
+        side = self.layout(header).side
+        return (side, side) if side else header.sizes[0]
+
+    def make(self, task: Task, device: torch.device | None) -> None:
+        raise NotImplementedError
 
     def check(self, raster: Raster) -> None:
         """Refuse a file by its values. This is done on the host, so that the device never waits."""
@@ -136,8 +167,8 @@ class Job(nn.Module):
     def encode(self, results: Arrays, header: Header) -> Encoded:
         return Encoded(results, Counter())
 
-    def style(self, output: str, header: Header, first: np.ndarray) -> Style:
-        """Of an output, given its first tile."""
+    def style(self, output: str, header: Header, first: np.ndarray | None = None) -> Style:
+        """Of an output. Its first tile is given unless it comes in blocks."""
         return Style()
 
     def tallied(self, stamp: Stamp, tallies: Sequence[Counter[str]], style: Style) -> Stamp:
@@ -158,6 +189,11 @@ def score_stored(job: Job, stored: Tensor, scale: Scale) -> Tensors:
 def tiled_past(header: Header, most_pixels: int, side: int) -> Layout:
     whole = all(rows * columns <= most_pixels for rows, columns in header.sizes)
     return Layout(header.sizes, None if whole else side)
+
+
+def volume_parts(header: Header, sides: Sequence[int], halo: int | Sequence[int]) -> list[Part]:
+    blocks = list(tiles(header.shape[-3:], sides, halo))
+    return [(volume, block) for volume in range(math.prod(header.page_shape[:-1])) for block in blocks]
 
 
 def own_copy(module: Module) -> Module:

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from torchtex.files.colours import GREY
 from torchtex.files.labels import packed
 from torchtex.files.pixels import open_raster
 from torchtex.files.raster import Decoded, Raster, is_coloured
 from torchtex.files.results import Layout
-from torchtex.runs.earlier import Earlier, absence
+from torchtex.runs.earlier import Earlier
 from torchtex.runs.job import TILE_SIDE
-from torchtex.runs.records import RECORDS, list_maps
+from torchtex.runs.records import list_maps
 from torchtex.runs.stamps import Stamp
 
-GREY = 0x010101  # times a grey level gives that grey as a colour
 MOST_ADDED_CLASSES = 8  # more new values in a corrected map come from a soft brush
 
 
@@ -25,15 +25,16 @@ def label_maps(
 ) -> dict[Path, Stamp]:
     """The maps to tabulate, by image: those whose inputs are not known to be gone, with present counts."""
     earlier = Earlier(folder)
-    earlier.record_absences(searched)
-    stamps = {path: stamp for path, stamp in (dict(corrected) | earlier.known).items() if stamp.areas}
+    earlier.known = dict(corrected) | earlier.known
+    earlier.record_absences(present := earlier.present(searched))
+    stamps = {path: stamp for path, stamp in earlier.known.items() if stamp.areas}
     edited = set(filter(earlier.is_edited, stamps))
     stamps = {path: stamp for path, stamp in stamps.items() if path in edited or path in earlier.stamps}
     list_maps(folder, stamps)
-    recorded, maps = set((folder / RECORDS).iterdir()), {}
+    maps = {}
     for path in sorted(stamps, key=lambda path: (stamps[path].image, path in edited, path)):
         stamp = stamps[path]
-        if absence(folder, stamp) not in recorded:
+        if path in present:
             try:  # of two maps of one image, the last stays
                 maps[stamp.image, stamp.digest] = path, _recounted(path, stamp) if path in edited else stamp
             except (ValueError, OSError) as error:

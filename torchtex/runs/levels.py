@@ -56,9 +56,12 @@ class Levels:
             for dtype, (low, high) in self.ranges.items()
         ]
 
+    def range_of(self, dtype: str) -> Sequence[float] | None:
+        return self.stated or self.ranges.get(dtype)
+
     def scaled(self, scale: Scale) -> Range | None:
         """As `read_image` would scale it."""
-        if not (ends := self.stated or self.ranges.get(scale.dtype)):
+        if not (ends := self.range_of(scale.dtype)):
             return None
         low, high = sorted((end - scale.offset) / scale.divisor for end in ends)
         return low, high

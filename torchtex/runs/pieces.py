@@ -4,20 +4,23 @@ import math
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchtex._tiles import Box, Tile
+from torchtex._tiles import Tile
 from torchtex.files.pixels import open_raster
-from torchtex.files.raster import Raster
+from torchtex.files.raster import Decoded, Raster, lengths
 from torchtex.runs.engine import Engine, power_of_two
-from torchtex.runs.job import Encoded, Job, Scale, Task
+from torchtex.runs.job import Encoded, Job, Part, Scale, Task
 from torchtex.runs.stamps import input_digest
 
 SENT_AS_STORED = "uint8", "int8", "uint16", "int16", "float32"
 UNREADABLE = ValueError, OSError, MemoryError
+
+_kept_open = lru_cache(4)(open_raster)  # in workers, which get many parts of a few files
 
 
 class Stored(NamedTuple):
@@ -36,34 +39,39 @@ class Piece(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return _sides(self.tile.padded)
+        return lengths(self.tile.padded)
 
     @property
     def pixels(self) -> int:
         """Without the halo."""
-        return math.prod(_sides(self.tile.core))
+        return math.prod(lengths(self.tile.core))
+
+    def encoded(self) -> Encoded:
+        if not isinstance(self.data, Encoded):
+            raise ValueError(self.data)
+        return self.data
 
 
 def pieces_of(
-    job: Job, task: Task, adapt: Callable[[Task, int], bytes], read: bool = True
+    job: Job, task: Task, parts: Iterable[Part], adapt: Callable[[Task, int], bytes], read: bool = True
 ) -> Iterator[Piece]:
     try:
-        # Before the pixels: if the file changes meanwhile, the next run sees that it did.
-        task = with_digest(task)
         with opened(task) as raster:
             job.check(raster)
-            adapts = job.adapts and job.layout(task.header).side
-            for page, parts in groupby(job.parts(task.header), lambda part: part[0]):
-                variant = adapt(task, page) if adapts else b""
-                for _, tile in parts:
-                    yield Piece(
-                        task, page, tile, stored(raster, page, tile.padded) if read else None, variant
-                    )
+            for page, tiles in groupby(parts, lambda part: part[0]):
+                variant = adapt(task, page) if job.adapts and job.is_tiled(task.header) else b""
+                for part in tiles:
+                    yield Piece(task, *part, stored(raster, part) if read else None, variant)
     except UNREADABLE as error:
-        yield Piece(task, 0, Tile((), (), ()), cause_of(error))
+        yield failed(task, error)
+
+
+def failed(task: Task, error: BaseException) -> Piece:
+    return Piece(task, 0, Tile((), (), ()), cause_of(error))
 
 
 def with_digest(task: Task) -> Task:
+    """Before the pixels are read: if the file changes meanwhile, the next run sees that it did."""
     digest = input_digest(task.path, task.header)
     outputs = {name: (path, stamp._replace(digest=digest)) for name, (path, stamp) in task.outputs.items()}
     return task._replace(outputs=outputs)
@@ -77,8 +85,19 @@ def opened(task: Task) -> Raster:
     return raster
 
 
-def stored(raster: Raster, page: int, box: Box) -> Stored:
-    decoded = raster.read(page, (box[0], box[1]))
+def read_part(raster: Raster, part: Part) -> Decoded:
+    number, (_, box, _) = part
+    if len(box) == 2:
+        return raster.read(number, (box[0], box[1]))
+    place = np.unravel_index(number, raster.header.page_shape[:-1])
+    block, volume = raster.read_block((*(slice(int(i), int(i) + 1) for i in place), *box)), (0,) * len(place)
+    return block._replace(
+        pixels=block.pixels[volume], missing=None if block.missing is None else block.missing[volume]
+    )
+
+
+def stored(raster: Raster, part: Part) -> Stored:
+    decoded = read_part(raster, part)
     scale = Scale.of(decoded)
     if decoded.missing is None and scale.dtype in SENT_AS_STORED:
         return Stored(np.moveaxis(decoded.shown(), -1, 0), scale)
@@ -120,7 +139,8 @@ def computed(engine: Engine, batch: list[Piece]) -> list[Piece]:
             if isinstance(outcome, str):
                 batch[index] = Piece(task, page, tile, outcome)
             else:
-                results = {name: array[..., *tile.inner] for name, array in outcome.items()}
+                inner: Any = ..., *tile.inner
+                results = {name: array[inner] for name, array in outcome.items()}
                 batch[index] = Piece(task, page, tile, engine.job.encode(results, task.header))
     return batch
 
@@ -132,12 +152,9 @@ def cause_of(error: BaseException) -> str:
 
 
 def _read(batch: list[Piece]) -> list[Piece]:
+    task = batch[0].task
     try:
-        with opened(batch[0].task) as raster:
-            return [piece._replace(data=stored(raster, piece.page, piece.tile.padded)) for piece in batch]
+        raster = _kept_open(task.path, task.header.layers)
+        return [piece._replace(data=stored(raster, (piece.page, piece.tile))) for piece in batch]
     except UNREADABLE as error:
-        return [batch[0]._replace(data=cause_of(error))]
-
-
-def _sides(box: Box) -> tuple[int, ...]:
-    return tuple(span.stop - span.start for span in box)
+        return [failed(task, error)]

@@ -8,18 +8,29 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, Self, TypeVar
 
 import torch
 
+from torchtex.files.raster import Header
+from torchtex.runs.blocks import Blocks
 from torchtex.runs.device import BATCH_VALUES, Device, Tray
 from torchtex.runs.engine import Engine, power_of_two
-from torchtex.runs.job import MOST_WHOLE_PIXELS, Job, Task
+from torchtex.runs.job import Job, Task
 from torchtex.runs.parallel import as_done, chunks, ordered_map
-from torchtex.runs.pieces import Piece, computed, in_batches, pieces_of, variant_for
+from torchtex.runs.pieces import (
+    Piece,
+    cause_of,
+    computed,
+    failed,
+    in_batches,
+    pieces_of,
+    variant_for,
+    with_digest,
+)
 from torchtex.runs.workers import Ask, Workers
-from torchtex.runs.writing import Failure, write_pieces
+from torchtex.runs.writing import Failure, attempt, write_outputs
 
 CPU_BATCH, GPU_BATCH = 1 << 18, 1 << 22  # pixels
 MOST_FILES_A_GROUP = 64
@@ -33,13 +44,15 @@ _own = threading.local()  # each worker's or thread's `engine`
 
 class Pipeline:
     def __init__(self, job: Job, gpu: torch.device | None, threads: int, processes: int) -> None:
-        self.job, self.width = job, (processes or threads) + 2
+        self.job, self.gpu, self.width = job, gpu, (processes or threads) + 2
         self.feeder = ThreadPoolExecutor(1)  # one call at a time, since each may use all of PyTorch's threads
-        self.device = gpu and Device(job, gpu, self.feeder)
+        self.device = Device(job, gpu, self.feeder) if gpu else None
         self.workers = None
         if processes:  # forked before there are threads
-            trays = [gpu and Tray() for _ in range(processes)]
-            self.workers = Workers(trays, partial(_start_worker, job), self.device and self.device.answer)
+            trays = [Tray() if gpu else None for _ in range(processes)]
+            self.workers = Workers(
+                trays, partial(_start_worker, job), self.device.answer if self.device else None
+            )
         self.threads = ThreadPoolExecutor(self.width, initializer=self._start_thread)
         self.writers = ThreadPoolExecutor(LARGE_FILES_AT_ONCE)
 
@@ -57,9 +70,8 @@ class Pipeline:
         small: list[Task] = []
         large: list[Task] = []
         for task in tasks:
-            tiled = self.job.layout(task.header).side or task.header.pixels > MOST_WHOLE_PIXELS
-            (large if tiled else small).append(task)
-        for (group, _), failures in self.map(_whole_files, self._grouped(small)):
+            (large if self.job.is_large(task.header) else small).append(task)
+        for (group, _), failures in self.map(partial(_whole_files, self.gpu), self._grouped(small)):
             advance(sum(task.header.pixels for task in group))
             yield from zip(group, failures, strict=True)
         yield from as_done(self.writers, partial(self._large_file, advance), large, LARGE_FILES_AT_ONCE)
@@ -74,7 +86,7 @@ class Pipeline:
         def on_cpu(function: Callable[..., Result], *arguments: Any) -> Result:
             return self.feeder.submit(function, *arguments).result()
 
-        _own.engine = Engine(self.job, self.device and self.device.score, on_cpu)
+        _own.engine = Engine(self.job, self.device.score if self.device else None, on_cpu)
 
     def _grouped(self, tasks: Sequence[Task]) -> Iterator[tuple[Sequence[Task], int]]:
         """A batch's worth of files of one shape, with the pixels in a batch."""
@@ -106,30 +118,61 @@ class Pipeline:
             advance(pixels)
             return batch
 
-        pieces = pieces_of(self.job, task, adapt, read=not _reads_apart(self.job, task))
-        batches = in_batches(pieces, self._batch_pixels(task))
+        try:
+            task = with_digest(task)
+        except OSError as error:
+            return ValueError(cause_of(error))
+        blocks = Blocks(self.job, task) if self.job.block(task.header) else None
+        parts = blocks.due if blocks else self.job.parts(task.header)
+        apart = pool is self.workers and _decodes_apart(self.job, task.header)
+        batches = in_batches(pieces_of(self.job, task, parts, adapt, not apart), self._batch_pixels(task))
         ahead = self.width if pool is self.workers else 2
-        done = ordered_map(pool, partial(_with_engine, computed), batches, ahead)
-        (failure,) = write_pieces(self.job, [task], map(counted, done))
+        done = chain.from_iterable(
+            map(counted, ordered_map(pool, partial(_with_engine, computed), batches, ahead))
+        )
+        failure = attempt(blocks.write if blocks else partial(write_outputs, self.job), done)
         advance(left)
         return failure
 
 
-def _reads_apart(job: Job, task: Task) -> bool:
-    """Whether each worker can decode its own tiles. In strips or in a PNG, all would decode the same rows."""
-    return task.header.tiled and job.layout(task.header).side is not None
+def _decodes_apart(job: Job, header: Header) -> bool:
+    """Whether each worker can read its own parts. Of a PNG or of strips, all would decode the same rows."""
+    if header.kind in ("picture", "NIfTI"):
+        return False
+    return header.kind == "Zarr" or header.tiled or not job.layout(header).side
 
 
 def _start_worker(job: Job, tray: Tray | None, ask: Ask) -> None:
     torch.set_num_threads(1)
-    _own.engine = Engine(job, tray and partial(tray.score, ask))
+    _own.engine = Engine(job, partial(tray.score, ask) if tray else None)
 
 
 def _with_engine(function: Callable[..., Result], *arguments: Any) -> Result:
     return function(_own.engine, *arguments)
 
 
-def _whole_files(engine: Engine, group: tuple[Sequence[Task], int]) -> list[Failure]:
-    tasks, batch_pixels = group
-    pieces = (piece for task in tasks for piece in pieces_of(engine.job, task, partial(variant_for, engine)))
-    return write_pieces(engine.job, tasks, map(partial(computed, engine), in_batches(pieces, batch_pixels)))
+def _whole_files(
+    gpu: torch.device | None, engine: Engine, group: tuple[Sequence[Task], int]
+) -> list[Failure]:
+    job, (tasks, batch_pixels) = engine.job, group
+    if not job.piecewise:
+        return [engine.on_cpu(_made, job, task, gpu) for task in tasks]
+
+    def pieces(task: Task) -> Iterable[Piece]:
+        try:
+            return pieces_of(job, with_digest(task), job.parts(task.header), partial(variant_for, engine))
+        except OSError as error:
+            return [failed(task, error)]
+
+    batches = in_batches(chain.from_iterable(map(pieces, tasks)), batch_pixels)
+    done = chain.from_iterable(map(partial(computed, engine), batches))
+    files = groupby(done, lambda piece: piece.task.path)
+    return [attempt(partial(write_outputs, job), pieces) for _, pieces in files]
+
+
+def _made(job: Job, task: Task, gpu: torch.device | None) -> Failure:
+    try:
+        job.make(with_digest(task), gpu)
+    except (ValueError, FileNotFoundError, MemoryError) as error:
+        return ValueError(cause_of(error))
+    return None

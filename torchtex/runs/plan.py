@@ -5,6 +5,7 @@ from pathlib import Path
 
 from torchtex.files.atomic import ForeignFileError, foreign, remove_partial_files
 from torchtex.runs.job import Job, Task
+from torchtex.runs.records import table_of
 from torchtex.runs.stamps import OVERLAYS, PROBABILITIES, RESULT, Stamp, read_stamp, set_aside, text_digest
 from torchtex.runs.survey import Source, Survey
 
@@ -21,9 +22,15 @@ class Plan:
         self.orphans: list[Path] = []  # results in the way, whose inputs are gone
         for source in survey.sources:
             try:
-                self.tasks.append(self._task(source))
+                task = self._task(source)
             except ValueError as error:
-                survey.fail(source.path, str(error))
+                if source.path in survey.share:
+                    survey.fail(source.path, str(error))
+                continue
+            if task.header.kind == "Zarr" and job.block(task.header):
+                self.tasks.append(task._replace(share=(survey.rank, survey.ranks)))
+            elif source.path in survey.share:
+                self.tasks.append(task)
         self.places = {path for task in self.tasks for path, _ in task.outputs.values()}
         for task in self.tasks:
             due = {output: place for output, place in task.outputs.items() if self._is_due(task, output)}
@@ -87,8 +94,9 @@ class Plan:
         if stamp and not earlier.is_of(stamp, now):
             if edited or not earlier.lies_in(stamp, now.folder) or earlier.source(stamp, now.folder).exists():
                 other = os.path.relpath(earlier.source(stamp)) if stamp.folder else f"another {stamp.image}"
+                shown = path if self.job.piecewise else table_of(earlier.folder)
                 raise ForeignFileError(
-                    f"{path} was made from {other}, and the result of {task.path} would replace it; "
+                    f"{shown} was made from {other}, and the result of {task.path} would replace it; "
                     "choose another output, or delete it"
                 )
             self.orphans.append(path)

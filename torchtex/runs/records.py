@@ -1,6 +1,7 @@
 """What runs remember of an output folder beyond the stamps, in a hidden folder within it."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from torchtex.runs.stamps import Stamp, text_digest
 
 RECORDS = ".torchtex"
 LABEL_MAPS = "label maps.json"
+ROWS = ".rows"  # the suffix of one input's part of a table
 
 
 def record(folder: Path, *fact: object) -> Path:
@@ -28,3 +30,17 @@ def listed_maps(folder: Path) -> dict[Path, Stamp]:
 def list_maps(folder: Path, maps: Mapping[Path, Stamp]) -> None:
     listed = {path.relative_to(folder).as_posix(): stamp.fields() for path, stamp in maps.items()}
     write_atomically(folder / RECORDS / LABEL_MAPS, json.dumps(listed).encode())
+
+
+def rows_folder(table: Path) -> Path:
+    """Where each input's rows of a table are kept. If the table was deleted or moved, it starts afresh."""
+    if table.is_dir():
+        raise IsADirectoryError(f"{table} is a folder, but measurements go in a table, such as table.csv")
+    folder = table.parent / RECORDS / table.name
+    if not table.exists() and record(folder, "tabled").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+    return folder
+
+
+def table_of(folder: Path) -> Path:
+    return folder.parents[1] / folder.name

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from torchtex._checks import check_integer, checked_device
-from torchtex.files.atomic import ForeignFileError, is_theirs, remove_partial_files
+from torchtex.files.atomic import ForeignFileError, remove_partial_files, write_atomically
 from torchtex.files.raster import Layers
 from torchtex.files.spacing import Spacing
 from torchtex.runs import ranks
@@ -19,17 +19,20 @@ from torchtex.runs.areas import AREAS, area_rows, unfamiliarity
 from torchtex.runs.engine import Engine
 from torchtex.runs.job import Job, Task
 from torchtex.runs.label_maps import label_maps
+from torchtex.runs.measuring import Measure, measured_rows
 from torchtex.runs.objects import OBJECTS, kept_objects, measure_objects, object_rows
 from torchtex.runs.overlays import draw_overlay
 from torchtex.runs.pieces import cause_of
 from torchtex.runs.pipeline import Pipeline
 from torchtex.runs.plan import Plan
 from torchtex.runs.progress import progress_bar
+from torchtex.runs.records import record, rows_folder, table_of
 from torchtex.runs.segmenting import Labels
 from torchtex.runs.sheets import Rows, check_sheet, is_our_sheet, write_sheet
 from torchtex.runs.staffing import MOST_WORKERS, threads_and_processes
-from torchtex.runs.stamps import OVERLAYS, PROBABILITIES, RESULT, Stamp
+from torchtex.runs.stamps import OVERLAYS, PROBABILITIES, RESULT, Stamp, is_edited
 from torchtex.runs.survey import Survey
+from torchtex.runs.writing import Unfinished
 
 HIGH_UNFAMILIARITY = 0.25
 MOST_NAMED = 20
@@ -70,10 +73,13 @@ def process_files(
     """
     if not isinstance(job, Job):
         raise TypeError(f"job must be one of the jobs in torchtex.runs, got {type(job).__name__}")
+    if not job.piecewise:
+        output, device = rows_folder(Path(output)), device or "cpu"
     folders = {RESULT: output, PROBABILITIES: probabilities, OVERLAYS: overlays}
     survey = Survey(
         map(Path, [inputs] if isinstance(inputs, (str, os.PathLike)) else inputs),
         {name: Path(folder) for name, folder in folders.items() if folder is not None},
+        regions=job.regions if isinstance(job, Measure) else None,
         layers="pages" if stack else layers,
         spacing=None if pixel_size is None else Spacing.parse(pixel_size),
         shared=shared,
@@ -100,7 +106,7 @@ class Run:
         if objects and not isinstance(job, Labels):
             raise ValueError(f"{job.noun} have no objects")
         self.survey, self.gpu, self.workers = survey, _gpu(device), workers
-        self.job = job.for_inputs(survey.inputs, survey.layers)
+        self.job = job.for_inputs(survey)
         if PROBABILITIES in survey.folders:
             self.job = self.job.with_probabilities()
         self.plan = Plan(self.job, survey)
@@ -108,17 +114,22 @@ class Run:
         if isinstance(job, Labels):
             for name in [AREAS, OBJECTS] if objects else [AREAS]:
                 check_sheet(survey.output / name)
+        elif isinstance(job, Measure):
+            check_sheet(table_of(survey.output))
+            self.workers = 0 if self.gpu else workers  # only this process may use the GPU
         self.report = Report(
             {}, {task.path: task.outputs[RESULT][0] for task in self.plan.tasks}, survey.failed
         )
         self.maps: dict[Path, Stamp] = {}
+        self.unfinished: list[Path] = []  # inputs that other ranks are still at work on
 
     def complete(self) -> Report:
         plan, survey = self.plan, self.survey
         plan.make_room()
         try:
             self._compute()
-            drawn = {task.path: task for task in plan.overlays if task.path not in survey.failed}
+            ready = self.report.written.keys() | (self.report.kept.keys() & survey.share)
+            drawn = {task.path: task for task in plan.overlays if task.path in ready}
             self._each("overlays", draw_overlay, drawn)
         except BaseException:
             remove_partial_files(plan.places)  # of the workers that were stopped
@@ -126,6 +137,9 @@ class Run:
         plan.retire_outdated()
         if isinstance(self.job, Labels):
             self._tabulate_labels()
+        elif isinstance(self.job, Measure):
+            write_sheet(table_of(survey.output), partial(measured_rows, survey.output, survey.searched))
+            write_atomically(record(survey.output, "tabled"), b"")
         return self.report
 
     def _pipeline(self, tasks: list[Task], gpu: torch.device | None) -> Pipeline:
@@ -147,7 +161,10 @@ class Run:
             for count, (task, failure) in enumerate(pipeline.run(due, advance), 1):
                 if failure is None:
                     self.report.written[task.path] = self.report.kept.pop(task.path)
-                elif self.job.correctable and RESULT in task.outputs and is_theirs(task.outputs[RESULT][0]):
+                elif isinstance(failure, Unfinished):
+                    del self.report.kept[task.path]
+                    self.unfinished.append(task.path)
+                elif self.job.correctable and RESULT in task.outputs and is_edited(task.outputs[RESULT][0]):
                     self.plan.note_correction(task)
                 else:
                     del self.report.kept[task.path]

@@ -49,12 +49,12 @@ class Labels(Job):
         classes = results[RESULT].astype(np.intp)
         tally = Counter({str(index): int(count) for index, count in enumerate(np.bincount(classes.ravel()))})
         if UNFAMILIAR in results:
-            tally[UNFAMILIAR] = np.count_nonzero(results.pop(UNFAMILIAR))
+            tally[UNFAMILIAR] = int(np.count_nonzero(results.pop(UNFAMILIAR)))
         return Encoded(results | {RESULT: self.table(classes, header).take(classes, 0)}, tally)
 
     def tallied(self, stamp: Stamp, tallies: Sequence[Counter[str]], style: Style) -> Stamp:
         areas = [[count for index, count in tally.items() if index != UNFAMILIAR] for tally in tallies]
-        unfamiliar = [int(tally[UNFAMILIAR]) for tally in tallies if UNFAMILIAR in tally]
+        unfamiliar = [tally[UNFAMILIAR] for tally in tallies if UNFAMILIAR in tally]
         return stamp._replace(areas=areas, unfamiliar=unfamiliar)
 
     def draw(self, picture: Tensor, result: Decoded, stamp: Stamp) -> Tensor:
@@ -124,7 +124,7 @@ class Segment(Labels):
     def table(self, classes: np.ndarray, header: Header) -> np.ndarray:
         return label_pixels(self.values, self.unlabelled)
 
-    def style(self, output: str, header: Header, first: np.ndarray) -> Style:
+    def style(self, output: str, header: Header, first: np.ndarray | None = None) -> Style:
         if output == PROBABILITIES:
             return Style(planes=True, no_data=np.nan, band_names=self.model.class_names)
         return Style(
@@ -154,6 +154,9 @@ class Cluster(Labels):
     def halo(self, header: Header) -> int:
         return HALO
 
+    def block(self, header: Header) -> None:
+        """Each rank and each run would find classes of its own."""
+
     def for_tiles(self, raster: Raster, page: int) -> Job:
         """Tiles clustered apart would number their classes differently, so crops teach one model."""
         crops = torch.from_numpy(montage(raster, page))
@@ -176,7 +179,8 @@ class Cluster(Labels):
             raise ValueError(f"a page has {len(values)} classes, more than 16 bits hold")
         return label_pixels(values, unlabelled if whole else 0xFFFF)
 
-    def style(self, output: str, header: Header, first: np.ndarray) -> Style:
+    def style(self, output: str, header: Header, first: np.ndarray | None = None) -> Style:
+        assert first is not None
         return Style(no_data=None if first.ndim == 3 else np.iinfo(first.dtype).max)
 
     def tallied(self, stamp: Stamp, tallies: Sequence[Counter[str]], style: Style) -> Stamp:

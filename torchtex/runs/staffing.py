@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
+from torchtex.files.raster import lengths
 from torchtex.runs import machine, ranks
 from torchtex.runs.job import Job, Task
 from torchtex.runs.workers import forks, may_start_processes
@@ -29,7 +30,7 @@ def threads_and_processes(
         return cores, 0
     headers = [task.header for task in tasks]
     largest = max(headers, key=lambda header: header.pixels // len(header.sizes) * header.bands)
-    piece = max(math.prod(span.stop - span.start for span in tile.padded) for _, tile in job.parts(largest))
+    piece = max(math.prod(lengths(tile.padded)) for _, tile in job.parts(largest))
     scored = 0 if on_gpu and not job.finishes else min(piece, MOST_SCORED_PIXELS)
     needed = (
         WORKER_BYTES + SCORING_BYTES * scored + VALUE_BYTES * piece * (largest.bands + job.depth(largest))

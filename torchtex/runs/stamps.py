@@ -3,18 +3,24 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torchtex.files.atomic import check_replaceable
+from torchtex.files.atomic import foreign, is_theirs
+from torchtex.files.folders import files_of
 from torchtex.files.raster import Header
 from torchtex.files.results import read_note
+from torchtex.files.zarr_results import is_our_zarr
+from torchtex.runs.parallel import ordered_map
 
-SUFFIXES = ".png", ".tif", ".npy", ".rows"
+SUFFIXES = ".png", ".tif", ".npy", ".nii", ".nii.gz", ".zarr", ".rows"
 RESULT, PROBABILITIES, OVERLAYS = "output", "probabilities", "overlays"  # each has a folder of its own
 MOST_NAME_BYTES = 255
+HASHERS = 8  # threads, for the chunks of a Zarr
 
 
 class Stamp(NamedTuple):
@@ -47,6 +53,11 @@ class Stamp(NamedTuple):
 
 def file_digest(path: Path) -> str:
     """Sizes and dates would be quicker to compare, but copying changes them and some edits do not."""
+    if path.is_dir():
+        files = files_of(path)
+        with ThreadPoolExecutor(HASHERS) as threads:
+            digests = list(ordered_map(threads, file_digest, files, 2 * HASHERS))
+        return text_digest([file.relative_to(path).as_posix() for file in files], digests)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
@@ -74,14 +85,27 @@ def is_result(path: Path) -> bool:
 
 def stamped_results(folder: Path) -> Iterator[tuple[Path, Stamp]]:
     """The results that runs wrote to `folder`, but not those of runs into a folder within it."""
-    for parent, _, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder):
         within = Path(parent).relative_to(folder).as_posix()
+        names += [name for name in folders if name.endswith(".zarr")]
+        folders[:] = [
+            name for name in folders if not name.endswith((".zarr", ".outdated", ".blocks", ".torchtex"))
+        ]
         for name in names:
-            path = Path(parent, name)
-            if name.endswith(SUFFIXES) and (stamp := read_stamp(path)):
+            if name.endswith(SUFFIXES) and (stamp := read_stamp(path := Path(parent, name))):
                 place, _, image = stamp.image.rpartition("/")
-                if (place or ".") == within and path.stem in (image, os.path.splitext(image)[0]):
+                if (place or ".") == within and _stem(name) in (image, _stem(image)):
                     yield path, stamp
+
+
+def is_edited(path: Path) -> bool:
+    """Whether somebody's work is in a result's place."""
+    return not is_our_zarr(path) if path.is_dir() else is_theirs(path)
+
+
+def check_unedited(path: Path) -> None:
+    if is_edited(path):
+        raise foreign(path)
 
 
 def set_aside(path: Path) -> None:
@@ -89,5 +113,12 @@ def set_aside(path: Path) -> None:
     aside = path.with_name(f"{path.name}.outdated")
     while len(os.fsencode(aside.name)) > MOST_NAME_BYTES:
         aside = aside.with_name(aside.name[1:])
-    check_replaceable(aside)
-    path.replace(aside)
+    check_unedited(aside)
+    with suppress(FileNotFoundError):  # another rank has done it
+        if aside.is_dir() and path.exists():
+            shutil.rmtree(aside)
+        path.replace(aside)
+
+
+def _stem(name: str) -> str:
+    return name[: -len(".nii.gz")] if name.lower().endswith(".nii.gz") else os.path.splitext(name)[0]

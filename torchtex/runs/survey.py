@@ -1,6 +1,7 @@
 """What a run has before it: the inputs, their headers, and earlier results. PyTorch is not needed yet."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,12 +12,13 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from torchtex.files.folders import is_zarr
 from torchtex.files.pixels import read_header
 from torchtex.files.raster import Header, Layers
 from torchtex.files.spacing import Spacing
 from torchtex.runs import ranks
 from torchtex.runs.earlier import Earlier
-from torchtex.runs.naming import name_outputs
+from torchtex.runs.naming import is_folder, name_outputs
 from torchtex.runs.parallel import chunks, ordered_map
 from torchtex.runs.progress import progress_bar
 from torchtex.runs.stamps import OVERLAYS, RESULT, Stamp, file_digest, input_digest
@@ -31,9 +33,10 @@ class Source(NamedTuple):
 
 
 class Survey:
-    """`inputs` are all the files, and `sources` are the readable ones in this rank's share.
+    """`inputs` are all the files, and `sources` are the readable ones in this rank's share, with every Zarr.
 
-    `folders` has one for the `RESULT`, and perhaps for other outputs. `spacing` replaces the files' own.
+    `folders` has one for the `RESULT`, and perhaps for other outputs. `regions` holds no inputs.
+    `spacing` replaces the files' own.
     """
 
     def __init__(
@@ -41,6 +44,7 @@ class Survey:
         inputs: Iterable[Path],
         folders: Mapping[str, Path | None],
         *,
+        regions: Path | None,
         layers: Layers | None,
         spacing: Spacing | None,
         shared: bool,
@@ -50,12 +54,16 @@ class Survey:
         given, self.folders = list(inputs), _checked_folders(folders)
         self.output, self.layers, self.spacing = self.folders[RESULT], layers, spacing
         self.progress, self.on_error = progress and not ranks.local_rank(), on_error
-        self.names = name_outputs(given, list(self.folders.values()))
-        self.inputs, self.searched = list(self.names), list(filter(Path.is_dir, given))
+        self.passed_over: Counter[str] = Counter()
+        self.names = name_outputs(given, [*self.folders.values(), *filter(None, [regions])], self.passed_over)
+        self.inputs, self.searched = list(self.names), list(filter(is_folder, given))
         self.earlier = {output: Earlier(folder) for output, folder in self.folders.items()}
         self.failed: dict[Path, str] = {}
         self.rank, self.ranks = ranks.rank_and_count() if shared else (0, 1)
-        self.sources = self._read_headers(self.inputs[self.rank :: self.ranks])
+        self.share = set(self.inputs[self.rank :: self.ranks])
+        self.sources = self._read_headers(
+            [path for path in self.inputs if path in self.share or is_zarr(path)]
+        )
         for output, earlier in self.earlier.items():
             earlier.find_moves(self.stamp(path, digest, output) for path, _, digest in self.sources if digest)
 
@@ -89,7 +97,8 @@ class Survey:
             found = ordered_map(threads, lambda group: [*map(self._read, group)], groups, READERS)
             for path, source in zip(paths, chain.from_iterable(found), strict=True):
                 if not isinstance(source, Source):
-                    self._refuse(path, source)
+                    if path in self.share:
+                        self._refuse(path, source)
                 elif path == next((part for part in source.header.parts if part in self.names), path):
                     sources.append(source)
                 else:  # the first file of its set stands for all
@@ -108,7 +117,7 @@ class Survey:
 
     def _refuse(self, path: Path, cause: str) -> None:
         self.fail(path, cause)
-        if self.has_results(path) and path.is_file():
+        if self.has_results(path) and (path.is_file() or path.is_dir()):
             with suppress(PermissionError):  # then the input may be as it was
                 self._retire(path, file_digest(path))
 
