@@ -226,3 +226,9 @@ def test_a_colour_mask_that_shows_only_white_and_black_scores_with_the_others():
     Image.fromarray(COLOURS[TRUTH - 1]).save("masks/a.png")
     Image.fromarray(COLOURS[0 * TRUTH]).save("masks/b.png")
     assert torchtex.evaluate("labels", "masks", "masks").scores()["iou"] == {0x0000FF: 1, 0xFFFFFF: 1}
+
+
+def test_scattered_pixels_of_many_classes_are_no_photograph():
+    fields = np.uint8(np.indices(TRUTH.shape)[0] // 4 + 1)
+    Image.fromarray(fields * (np.random.default_rng(0).random(TRUTH.shape) < 0.4)).save("masks/a.png")
+    assert labels() == list(range(25))

@@ -150,6 +150,17 @@ def test_ngff_zarr_finds_the_result_on_its_volume():
     assert classes["colors"] == [{"label-value": 1, "rgba": [255, 0, 0, 255]}]
 
 
+def test_a_nested_zarr_of_five_axes():
+    voxels = np.stack([VOXELS, VOXELS // 2])[None]
+    image = ngff_zarr.to_ngff_image(voxels, "tczyx", {"z": 5, "y": 1, "x": 1})
+    zarr.create_group("a.zarr", zarr_format=2, attributes={"bioformats2raw.layout": 3})
+    ngff_zarr.to_ngff_zarr("a.zarr/0", ngff_zarr.to_multiscales(image, []), version="0.4")
+    np.testing.assert_allclose(read_volume("a.zarr") * 65535, voxels[0], rtol=1e-6)
+    assert read_spacing("a.zarr") == Spacing(1, 1, "", 5)
+    (result,) = ngff_zarr.from_ngff_zarr(written(Path("a.zarr"))).images
+    assert (tuple(result.dims), result.data.shape, result.scale["z"]) == (tuple("tzyx"), (1, 5, 20, 24), 5)
+
+
 def test_a_zarr_is_replaced_only_until_somebody_paints_in_it():
     source = save("a.zarr", VOXELS)
     written(source)

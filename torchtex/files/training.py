@@ -19,7 +19,7 @@ from torchtex.files.raster import Layers
 from torchtex.files.spacing import Spacing
 
 MOST_SPACING_SPREAD = 2  # between volumes that train one model
-FEW_CLASSES, MOST_SPECKLE = 16, 0.25  # past both, a mask changes from pixel to pixel as a photograph does
+FEW_CLASSES, MOST_SPECKLE = 16, 0.4  # past both, a mask changes from pixel to pixel as a photograph does
 
 
 class Item(NamedTuple):
@@ -141,13 +141,15 @@ def _common_spacing(pairs: list[Pair]) -> Spacing | None:
 def _check_drawn(mask: StoredMask, image: Tensor) -> None:
     """Strokes painted on the image itself would make a class of each of its levels."""
     values = mask.without_table().shown
-    if (count := len(values.unique_consecutive().unique())) <= FEW_CLASSES:
+    if len(values.unique_consecutive().unique()) <= FEW_CLASSES:
         return
-    levels = values & 0xFF
-    copied = (levels == (255 * image[-1]).round())[(levels > 0) & (levels < 0xFF)].float().mean()
-    speckle = (values[:, 1:] != values[:, :-1]).float().mean()
-    if speckle > MOST_SPECKLE or copied > 0.5:
+    present, counts = values.unique(return_counts=True)
+    drawn = values != present[counts.argmax()]  # single labelled pixels on a blank are no speckle
+    changes = (values[:, 1:] != values[:, :-1])[drawn[:, 1:] & drawn[:, :-1]]
+    speckled = changes.sum() > max(MOST_SPECKLE * len(changes), FEW_CLASSES * len(present))
+    copied = ((values & 0xFF) == (255 * image[-1]).round())[drawn]  # a colour's last byte is its blue
+    if speckled or copied.float().mean() > 0.5:
         raise ValueError(
-            f"{mask.path} holds {count} values, and looks like the image itself; each would become a class. "
-            "Draw the strokes on a layer of their own, and save that alone"
+            f"{mask.path} holds {len(present)} values, and looks like the image itself; each would become a "
+            "class. Draw the strokes on a layer of their own, and save that alone"
         )

@@ -1,6 +1,7 @@
 """OME-Zarr folders, through ngff-zarr, which knows every version of their metadata."""
 
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
@@ -23,13 +24,15 @@ class Zarr(ArrayRaster):
                 raise ValueError(f"it must have at least 2 axes, got shape {node.shape}")
             axes, unsure = unnamed_axes("YX".rjust(node.ndim, "Q"), node.shape, layers)
             header = self._adopt(node, axes.replace("Q", "I"), node.dtype, node.chunks[-min(node.ndim, 3)])
-            self.header = header._replace(kind="Zarr", unsure=unsure)
+            self.header = header._replace(kind="Zarr", unsure=unsure, tiled=True)
             return
         levels = ngff_zarr.from_ngff_zarr(self.path.absolute())
         image, omero = levels.images[0], levels.metadata.omero
         axes = "".join(name.upper() if name in ("t", "c", "z", "y", "x") else "I" for name in image.dims)
-        depth = dict(zip(axes, image.data.chunksize, strict=True)).get("Z", 1)
-        header = self._adopt(image.data, axes, image.data.dtype, depth)
+        finest = levels.metadata.datasets[0].path
+        nested = not isinstance(node.get(finest), zarr.Array)  # by bioformats2raw
+        array: Any = node["0/" * nested + finest]  # not the image's own, whose Dask threads do not fork
+        header = self._adopt(array, axes, array.dtype, dict(zip(axes, array.chunks, strict=True)).get("Z", 1))
         units, names = image.axes_units or {}, [channel.label for channel in omero.channels] if omero else []
         steps = {name: (image.scale.get(name, 1.0), units.get(name)) for name in image.dims}
         origin = {name: image.translation.get(name, 0.0) for name in image.dims}
@@ -40,6 +43,7 @@ class Zarr(ArrayRaster):
         self.header = header._replace(
             kind="Zarr",
             spacing=spacing,
+            tiled=True,
             band_names=tuple(names) if len(names) == header.bands and all(names) else (),
             placement=Placement(tuple(map(tuple, matrix.tolist())), "Zarr")
             if spacing and spacing.unit
