@@ -112,6 +112,15 @@ def test_a_corrected_map_stays_and_is_counted_while_the_rest_are_done(model, mod
     assert Path("out/a.png").read_bytes() == corrected
 
 
+def test_an_overlay_follows_a_correction(model):
+    day("in", "a")
+    process_files(Segment(model), "in", "out", overlays="drawn")
+    paint("out/a.png")
+    process_files(Segment(model), "in", "out", overlays="drawn")
+    red, _, blue = torchtex.read_image("drawn/a.png")
+    assert (red > blue)[:10].all()
+
+
 def test_a_correction_may_add_a_class_but_not_change_the_size():
     day("in", "ab")
     process_files(Cluster(2), "in", "out")

@@ -173,6 +173,15 @@ def test_the_code_and_private_settings_of_a_users_module_count():
     assert len({key(lambda _, x: x + 1), key(lambda _, x: x + 2), key(lambda _, x: x + 1, scale=2)}) == 3
 
 
+def test_so_do_the_globals_that_it_uses():
+    names = {"GAIN": 1}
+    exec("def scaled(x): return GAIN * x\ndef forward(self, x): return scaled(x)", names)
+    module = type("Mine", (torch.nn.Module,), {"forward": names["forward"]})()
+    first, again = Features(module).key, Features(module).key
+    names["GAIN"] = 2
+    assert first == again != Features(module).key
+
+
 def test_the_table_waits_for_no_busy_rank_and_misses_none_that_ends():
     path, rows = Path("areas.csv"), iter([[[1]], [[2]]])
     write_sheet(path, lambda: next(rows))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from torchtex.features.glcm import FEATURES, GLCM
+from torchtex.features.glcm import GLCM
 from torchtex.features.joined import Joined
 
 
@@ -21,9 +21,11 @@ def feature_names(descriptor: nn.Module, bands: Sequence[str], count: int) -> li
         return names
     kind = type(descriptor).__name__
     by_band = type(descriptor).__module__.startswith("torchtex.") and not _takes_colour(descriptor)
-    if not by_band or hasattr(descriptor, "bins") or count % len(bands):
+    if not by_band or hasattr(descriptor, "bins"):
         bands = [""]
-    own = getattr(descriptor, "statistics", FEATURES) if isinstance(descriptor, GLCM) else ()
+    own: Sequence[str] = ()
+    if isinstance(descriptor, GLCM):
+        own, bands = descriptor.statistics, [bands[index] for index in descriptor.bands or range(len(bands))]
     names = [f"{kind} {name}" for name in own or range(1, count // len(bands) + 1)]
     names = names if len(bands) == 1 else [f"{band} {name}" for band in bands for name in names]
     return names if len(names) == count else [f"{kind} {number}" for number in range(1, count + 1)]

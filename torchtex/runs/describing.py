@@ -1,7 +1,7 @@
 """The job that writes descriptors."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +17,7 @@ from torchtex.features.missing import FILL_REACH, fill_missing
 from torchtex.features.registry import make_descriptor
 from torchtex.files.folders import is_tiff
 from torchtex.files.pixels import open_raster, read_header
-from torchtex.files.raster import Header, Layers, Raster
+from torchtex.files.raster import Decoded, Header, Layers
 from torchtex.files.results import Layout, Style
 from torchtex.runs.band_names import feature_names
 from torchtex.runs.job import (
@@ -118,9 +118,9 @@ class Features(Job):
     def stamp(self, plain: Stamp, path: Path, header: Header) -> Stamp:
         return plain._replace(value_ranges=self.levels.ranges if self.levels else None)
 
-    def check(self, raster: Raster) -> None:
+    def check(self, samples: Iterable[Decoded]) -> None:
         if self.levels:
-            self.levels.check(raster)
+            self.levels.check(samples)
 
     def score(self, batch: Tensor, scale: Scale) -> Tensors:
         for part in self.levelled:

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -150,8 +150,8 @@ class Job(nn.Module):
     def make(self, task: Task, device: torch.device | None) -> None:
         raise NotImplementedError
 
-    def check(self, raster: Raster) -> None:
-        """Refuse a file by its values. This is done on the host, so that the device never waits."""
+    def check(self, samples: Iterable[Decoded]) -> None:
+        """Refuse a file by some of its values. This is done on the host, so that the device never waits."""
 
     def for_tiles(self, raster: Raster, page: int) -> "Job":
         """A job that treats all the tiles of this page alike."""

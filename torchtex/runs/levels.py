@@ -2,19 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from torchtex.files.pixels import open_raster, read_header
-from torchtex.files.raster import Decoded, Header, Layers, Raster, scattered
+from torchtex.files.raster import Decoded, Header, Layers
 from torchtex.runs.job import Scale
 from torchtex.runs.parallel import spread_over
+from torchtex.runs.pieces import samples_of
 
-SAMPLED_FILES, SAMPLED_TILES, VALUES_A_TILE = 200, 8, 4096
+SAMPLED_FILES, VALUES_A_TILE = 200, 4096
 TAILS = 0.005  # the share of values at each end that has no say
 ROUNDING = (
     32  # the ends are rounded to about this share of the range, so that a few more files leave it alone
@@ -41,7 +41,7 @@ class Levels:
                 suppress(ValueError, OSError),  # reported when its turn comes
                 open_raster(path, settled(path, read_header(path, layers)).layers) as raster,
             ):
-                dtype, values = _sample(raster)
+                dtype, values = _sample(samples_of(raster))
                 self._check_units(path, dtype)
                 samples[dtype].append(values)
         chosen = {dtype: stated or _bulk(np.concatenate(values)) for dtype, values in sorted(samples.items())}
@@ -66,10 +66,9 @@ class Levels:
         low, high = sorted((end - scale.offset) / scale.divisor for end in ends)
         return low, high
 
-    def check(self, raster: Raster) -> None:
+    def check(self, samples: Iterable[Decoded]) -> None:
         """Refuse a file that would come out flat."""
-        dtype, values = _sample(raster)
-        self._check_units(raster.path, dtype)
+        dtype, values = _sample(samples)
         if self.stated or dtype not in self.ranges or not (own := _bulk(values)):
             return
         low, high = self.ranges[dtype]
@@ -87,8 +86,8 @@ class Levels:
             )
 
 
-def _sample(raster: Raster) -> tuple[str, np.ndarray]:
-    tiles = [raster.read(*place) for place in islice(scattered(raster.header.sizes), SAMPLED_TILES)]
+def _sample(samples: Iterable[Decoded]) -> tuple[str, np.ndarray]:
+    tiles = list(samples)
     return Scale.of(tiles[0]).dtype, np.concatenate([*map(_values, tiles)])
 
 

@@ -25,7 +25,7 @@ from torchtex.runs.areas import common_unit, measure_of, spacing_of, unit_of
 from torchtex.runs.earlier import Earlier
 from torchtex.runs.job import Job, Part, Scale, Task, own_copy, volume_parts
 from torchtex.runs.levels import Levels
-from torchtex.runs.pieces import opened, read_part
+from torchtex.runs.pieces import opened, read_part, samples_of
 from torchtex.runs.records import ROWS, table_of
 from torchtex.runs.sheets import name_as_text, path_as_text, rounded
 from torchtex.runs.stamps import RESULT, Stamp, file_digest, read_stamp
@@ -124,8 +124,8 @@ class Measure(Job):
     def make(self, task: Task, device: torch.device | None) -> None:
         tables, parts = [], self.parts(task.header)
         with opened(task) as raster:
-            if self.levels:
-                self.levels.check(raster)
+            if self.levels and self.levels.ranges:
+                self.levels.check(samples_of(raster))
             for part, regions in zip(parts, self._regions(task, parts), strict=True):
                 image, value_range = self._image(read_part(raster, part))
                 table = texture_table(image, regions, value_range=value_range, device=device, **self.options)

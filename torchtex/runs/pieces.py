@@ -3,21 +3,22 @@
 import math
 import pickle
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from torchtex._tiles import Tile
 from torchtex.files.pixels import open_raster
-from torchtex.files.raster import Decoded, Raster, lengths
+from torchtex.files.raster import Decoded, Raster, lengths, scattered
 from torchtex.runs.engine import Engine, power_of_two
 from torchtex.runs.job import Encoded, Job, Part, Scale, Task
 from torchtex.runs.stamps import input_digest
 
 SENT_AS_STORED = "uint8", "int8", "uint16", "int16", "float32"
+SAMPLES = 8
 UNREADABLE = ValueError, OSError, MemoryError
 
 _kept_open = lru_cache(4)(open_raster)  # in workers, which get many parts of a few files
@@ -53,15 +54,19 @@ class Piece(NamedTuple):
 
 
 def pieces_of(
-    job: Job, task: Task, parts: Iterable[Part], adapt: Callable[[Task, int], bytes], read: bool = True
+    job: Job, task: Task, parts: Sequence[Part], adapt: Callable[[Task, int], bytes], read: bool = True
 ) -> Iterator[Piece]:
     try:
         with opened(task) as raster:
-            job.check(raster)
+            if len(parts) == 1 and not job.is_large(task.header):  # which is decoded only once
+                job.check([decoded := read_part(raster, parts[0])])
+                yield Piece(task, *parts[0], stored(decoded))
+                return
+            job.check(samples_of(raster))
             for page, tiles in groupby(parts, lambda part: part[0]):
                 variant = adapt(task, page) if job.adapts and job.is_tiled(task.header) else b""
                 for part in tiles:
-                    yield Piece(task, *part, stored(raster, part) if read else None, variant)
+                    yield Piece(task, *part, stored(read_part(raster, part)) if read else None, variant)
     except UNREADABLE as error:
         yield failed(task, error)
 
@@ -96,8 +101,12 @@ def read_part(raster: Raster, part: Part) -> Decoded:
     )
 
 
-def stored(raster: Raster, part: Part) -> Stored:
-    decoded = read_part(raster, part)
+def samples_of(raster: Raster) -> Iterator[Decoded]:
+    """Windows from all over a file. None is read until it is asked for."""
+    yield from (raster.read(*place) for place in islice(scattered(raster.header.sizes), SAMPLES))
+
+
+def stored(decoded: Decoded) -> Stored:
     scale = Scale.of(decoded)
     if decoded.missing is None and scale.dtype in SENT_AS_STORED:
         return Stored(np.moveaxis(decoded.shown(), -1, 0), scale)
@@ -155,6 +164,6 @@ def _read(batch: list[Piece]) -> list[Piece]:
     task = batch[0].task
     try:
         raster = _kept_open(task.path, task.header.layers)
-        return [piece._replace(data=stored(raster, (piece.page, piece.tile))) for piece in batch]
+        return [piece._replace(data=stored(read_part(raster, (piece.page, piece.tile)))) for piece in batch]
     except UNREADABLE as error:
         return [failed(task, error)]

@@ -32,7 +32,7 @@ from torchtex.runs.pieces import (
 from torchtex.runs.workers import Ask, Workers
 from torchtex.runs.writing import Failure, attempt, write_outputs
 
-CPU_BATCH, GPU_BATCH = 1 << 18, 1 << 22  # pixels
+CPU_BATCH, GPU_BATCH = 1 << 18, 1 << 23  # pixels
 MOST_FILES_A_GROUP = 64
 LARGE_FILES_AT_ONCE = 3
 

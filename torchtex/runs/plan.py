@@ -6,7 +6,16 @@ from pathlib import Path
 from torchtex.files.atomic import ForeignFileError, foreign, remove_partial_files
 from torchtex.runs.job import Job, Task
 from torchtex.runs.records import table_of
-from torchtex.runs.stamps import OVERLAYS, PROBABILITIES, RESULT, Stamp, read_stamp, set_aside, text_digest
+from torchtex.runs.stamps import (
+    OVERLAYS,
+    PROBABILITIES,
+    RESULT,
+    Stamp,
+    is_edited,
+    read_stamp,
+    set_aside,
+    text_digest,
+)
 from torchtex.runs.survey import Source, Survey
 
 
@@ -34,7 +43,7 @@ class Plan:
         self.places = {path for task in self.tasks for path, _ in task.outputs.values()}
         for task in self.tasks:
             due = {output: place for output, place in task.outputs.items() if self._is_due(task, output)}
-            if due.pop(OVERLAYS, None):
+            if due.pop(OVERLAYS, None) or self._predates_correction(task):
                 self.overlays.append(task)
             if due:
                 self.due.append(task._replace(outputs=due))
@@ -83,6 +92,14 @@ class Plan:
             path = folder / f"{survey.names[source.path][1]}{ending}"
             outputs[output] = path, job.stamp(stamp, source.path, header) if output == RESULT else stamp
         return Task(source.path, header, outputs)
+
+    def _predates_correction(self, task: Task) -> bool:
+        if OVERLAYS not in task.outputs or (result := task.outputs[RESULT][0]) not in self.corrected:
+            return False
+        overlay = task.outputs[OVERLAYS][0]
+        return not is_edited(overlay) and (
+            result.is_dir() or overlay.stat().st_mtime <= result.stat().st_mtime
+        )
 
     def _is_due(self, task: Task, output: str) -> bool:
         (path, now), earlier = task.outputs[output], self.survey.earlier[output]
