@@ -150,6 +150,13 @@ def test_ngff_zarr_finds_the_result_on_its_volume():
     assert classes["colors"] == [{"label-value": 1, "rgba": [255, 0, 0, 255]}]
 
 
+@pytest.mark.parametrize("axis", [0, 1, 3])
+@pytest.mark.parametrize(("name", "write"), [("a.tif", tifffile.imwrite), ("a.zarr", zarr.save_array)])
+def test_bands_among_four_unnamed_axes(axis, name, write):
+    write(name, np.stack([VOXELS, VOXELS // 2], axis))
+    np.testing.assert_allclose(read_volume(name) * 65535, [VOXELS, VOXELS // 2], rtol=1e-6)
+
+
 def test_a_nested_zarr_of_five_axes():
     voxels = np.stack([VOXELS, VOXELS // 2])[None]
     image = ngff_zarr.to_ngff_image(voxels, "tczyx", {"z": 5, "y": 1, "x": 1})

@@ -39,7 +39,7 @@ def fit_to_masks(arguments: argparse.Namespace) -> Segmenter:
     recipe, device = chosen_recipe(arguments), chosen_device(arguments)
     options = {name: getattr(arguments, name) for name in ("ignore", "subset", "layers", "spacing")}
     data = TrainingSet(arguments.images, arguments.masks, **options)
-    images, masks = zip(*data, strict=True)
+    images, masks = zip(*(data[index] for index in range(len(data))), strict=True)
     _check_channels(data, images)
     shares = _shares(masks)
     _check_classes(data, shares)

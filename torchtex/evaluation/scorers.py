@@ -159,10 +159,6 @@ def _read_labels(path: Path, ignore: Ignore = None) -> Tensor:
     return read_masks([path], ignore).labels[0]
 
 
-def _number(ignore: Ignore) -> int | None:
-    return None if ignore is None else parse_value(ignore)[0]
-
-
 def _without_class(confusion: Confusion, labels: list[int]) -> Confusion:
     """A result's pixels with an ignored value are wrong, but are no class."""
     if not (ignored := np.isin(confusion.result, labels)).any():
@@ -172,7 +168,7 @@ def _without_class(confusion: Confusion, labels: list[int]) -> Confusion:
 
 
 def _without(labels: Tensor, ignore: Ignore) -> Tensor:
-    return labels if ignore is None else labels.masked_fill(labels == _number(ignore), -1)
+    return labels if ignore is None else labels.masked_fill(labels == parse_value(ignore)[0], -1)
 
 
 def _near_unlabelled(labels: Tensor) -> Tensor:

@@ -124,7 +124,7 @@ def reconcile(files: Sequence[StoredMask], ignore: Ignore = None) -> Masks:
 
 def as_mask(path: Path, page: Decoded) -> StoredMask:
     pixels, palette = page.pixels, page.lut if page.palette is None else page.palette
-    missing = None if page.missing is None else page.missing.all(-1, keepdims=True)
+    missing = None if page.missing is None else page.missing.min(-1, keepdims=True)
     if page.divisor < 0:  # white is zero
         pixels = ~pixels if pixels.dtype == bool else (page.offset - pixels.astype(np.float64))
     if page.clear and missing is not None:
@@ -149,7 +149,7 @@ def as_mask(path: Path, page: Decoded) -> StoredMask:
     if missing is not None:
         values[missing[..., 0]] = -1
     if pixels.dtype == bool and palette is None:
-        palette = np.uint8([[0] * 3, [255] * 3])
+        palette = np.array([[0] * 3, [255] * 3], np.uint8)
     colours = None if palette is None else torch.from_numpy(packed(palette >> 8 * (palette.itemsize - 1)))
     return StoredMask(path, page.lossy, torch.from_numpy(values), colours, rgb, page.lut is not None)
 

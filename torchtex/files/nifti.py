@@ -3,6 +3,7 @@
 import gzip
 import shutil
 from contextlib import ExitStack
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 
@@ -73,7 +74,10 @@ class _Reversed:
 
 def write_nifti(file: BinaryIO, result: Result, packed: bool = False) -> None:
     if packed:  # tiles come in any order, but gzip cannot seek
-        with TemporaryFile() as plain, gzip.GzipFile("", "wb", 1, file, mtime=0) as packing:
+        with (
+            TemporaryFile(dir=Path(file.name).parent) as plain,
+            gzip.GzipFile("", "wb", 1, file, mtime=0) as packing,
+        ):
             write_nifti(plain, result)
             plain.seek(0)
             shutil.copyfileobj(plain, packing, 1 << 20)
@@ -94,8 +98,8 @@ def _header(result: Result) -> Any:
 
     source, first, planes = result.source, result.first, result.style.planes
     pages = dict(zip(time_and_depth(source), source.page_shape, strict=True))
-    shape = *source.sizes[0][::-1], pages.get("z", 1), pages.get("t", 1), len(first)
-    shape = shape[: 5 if planes else 4 if "t" in pages else 2 + len(pages)]
+    sides = *source.sizes[0][::-1], pages.get("z", 1), pages.get("t", 1), len(first)
+    shape = sides[: 5 if planes else 4 if "t" in pages else 2 + len(pages)]
     about: Any = nibabel.Nifti1Header() if max(shape) <= MOST_NIFTI1_SIDE else nibabel.Nifti2Header()
     about.set_data_shape(shape)
     about.set_data_dtype("RGB" if first.ndim == 3 and not planes else first.dtype)

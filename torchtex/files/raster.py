@@ -225,7 +225,7 @@ class Raster:
     def _in_grey(self, decoded: Decoded) -> Decoded:
         if not self.greyed:
             return decoded
-        missing = None if decoded.missing is None else decoded.missing.any(-1, keepdims=True)
+        missing = None if decoded.missing is None else decoded.missing.max(-1, keepdims=True)
         return decoded._replace(pixels=luma(decoded.shown()), missing=missing, palette=None)
 
     def _check_grey(self) -> None:
@@ -273,8 +273,11 @@ def unnamed_axes(axes: str, shape: Sequence[int], layers: Layers | None) -> tupl
     narrow = columns < min(first, rows) and columns <= max(16, min(first, rows) // 8)  # for a page
     if layers == "bands-last" or (narrow and layers != "bands"):
         return f"{axes[:-3]}YXC", False
+    banded = f"{axes[:-3]}CYX"
+    if axes == "QQYX" and 1 < shape[0] < first:  # a volume has fewer bands than slices
+        banded, first = "CQYX", shape[0]
     unsure = layers != "bands" and 1 < first <= MOST_BANDS
-    return f"{axes[:-3]}CYX" if unsure or layers == "bands" else axes, unsure
+    return banded if unsure or layers == "bands" else axes, unsure
 
 
 def check_limits(size: tuple[int, int], bands: int, pages: int, dtype: np.dtype) -> None:

@@ -43,7 +43,7 @@ class Spacing(NamedTuple):
         """
         lengths = [_LENGTH.fullmatch(part) for part in re.split("[,x×]", text)]
         if len(lengths) in ((1, 3) if volume else (1, 2, 3)) and all(lengths):
-            *deeper, x = (length.groups() for length in lengths if length)
+            *deeper, x = ((length[1], length[2]) for length in lengths if length)
             deeper = [(number, unit or x[1]) for number, unit in deeper] or [x] * (1 + volume)
             z = deeper[0] if len(deeper) == 2 else None
             if unit_named(x[1]) or (volume and not x[1]):

@@ -22,7 +22,8 @@ def write_tiff(file: BinaryIO, result: Result) -> None:
     tiles, first, layout, _, style = result
     kind, (axes, shape) = _kind(result), _series(result)
     rgb = first.ndim == 3 and not style.planes
-    options = {"dtype": first.dtype, "software": "torchtex", "photometric": "rgb" if rgb else "minisblack"}
+    options: dict[str, Any] = {"dtype": first.dtype, "software": "torchtex"}
+    options["photometric"] = "rgb" if rgb else "minisblack"
     if (palette := style.palette(first)) is not None:
         options |= {"photometric": "palette", "colormap": palette.T.astype(np.uint16) * 257}
     if style.planes and kind not in ("ImageJ", "OME") and len(first) > 1:

@@ -3,7 +3,7 @@
 import math
 from contextlib import ExitStack, closing
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tifffile
@@ -177,7 +177,7 @@ def _pages(file: tifffile.TiffFile, layers: Layers | None) -> list[tuple[_Series
         found = [max(found, key=area)]
     order = [(series, index) for series in found for index in range(len(series) if kind == "generic" else 1)]
     if kind == "generic" and len(found) > 1:
-        order.sort(key=lambda page: page[0][page[1]].index)
+        order.sort(key=lambda page: cast(Any, page[0][page[1]]).index)
     while 4 * area(order[-1][0]) <= area(order[0][0]):  # microscopes often leave their previews unmarked
         order.pop()
     parts = {id(series): _Series(series, layers) for series in {id(s): s for s, _ in order}.values()}

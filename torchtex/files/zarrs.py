@@ -44,7 +44,7 @@ class Zarr(ArrayRaster):
             kind="Zarr",
             spacing=spacing,
             tiled=True,
-            band_names=tuple(names) if len(names) == header.bands and all(names) else (),
+            band_names=tuple(map(str, names)) if len(names) == header.bands and all(names) else (),
             placement=Placement(tuple(map(tuple, matrix.tolist())), "Zarr")
             if spacing and spacing.unit
             else None,
