@@ -13,6 +13,7 @@ import torchtex
 from tests.scenes import disc, grain
 from torchtex.cli import main
 from torchtex.datasets import ImageMaskFolder
+from torchtex.files.training import read_samples
 
 FIT = "fit --images images --masks masks --recipe haddad-brodatz-L25 -o model"
 TRUTH = np.uint8(disc()) + 1
@@ -194,7 +195,9 @@ def test_a_mask_from_elsewhere_on_the_map(refused):
     geotiff("images/a.tif", micrograph())
     geotiff("masks/a.tif", TRUTH, east=1000)
     assert "differ in their georeferencing, and lie up to 100.0 pixels apart" in refused()
-    geotiff("masks/a.tif", TRUTH, east=1)
+    geotiff("masks/a.tif", TRUTH, crs="EPSG:32632")
+    assert "differ in their coordinate systems" in refused()
+    geotiff("masks/a.tif", TRUTH, east=1, crs="EPSG:25833")  # the same zone, on Europe's datum
     assert labels() == [1, 2]
 
 
@@ -232,3 +235,16 @@ def test_scattered_pixels_of_many_classes_are_no_photograph():
     fields = np.uint8(np.indices(TRUTH.shape)[0] // 4 + 1)
     Image.fromarray(fields * (np.random.default_rng(0).random(TRUTH.shape) < 0.4)).save("masks/a.png")
     assert labels() == list(range(25))
+
+
+def test_a_coloured_data_bar_among_grey_training_images():
+    annotated = np.dstack([micrograph()] * 3)
+    annotated[-2:, :20] = 255, 0, 0
+    Image.fromarray(annotated).save("images/b.png")
+    for name in "ab":
+        Image.fromarray(TRUTH).save(f"masks/{name}.png")
+    assert [len(image) for image, _ in ImageMaskFolder("images", "masks")] == [1, 1]
+    assert [len(image) for group in read_samples(Path("images")).values() for image in group.values()] == [
+        1,
+        1,
+    ]

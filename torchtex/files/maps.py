@@ -5,6 +5,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +103,15 @@ class Map:
             _quietly(memory.open, "GTiff", 1, 1, 1, dtype="uint8", **place).close()
             with tifffile.TiffFile(memory) as file:
                 return geotags(file.pages.first)
+
+
+def reprojected(points: np.ndarray, source: str, target: str) -> np.ndarray:
+    """`(2, N)` coordinates in another system. They stay as they are if GDAL knows no way between the two."""
+    from rasterio import warp
+
+    with suppress(Exception):  # GDAL's errors have no public class
+        return np.array(_quietly(warp.transform, source, target, *points))
+    return points
 
 
 def spans(window: Sequence[slice]) -> tuple[tuple[int, int], ...]:

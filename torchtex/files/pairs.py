@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from torchtex.files.folders import IMAGE_SUFFIXES, pair_by_stem
+from torchtex.files.maps import reprojected
 from torchtex.files.pixels import read_header, settle
 from torchtex.files.raster import Header, Layers
 from torchtex.files.spacing import Spacing
@@ -83,13 +84,11 @@ class Pair(NamedTuple):
             return
         ends = (0, *self.header.shape)[-3:] if self.header.has_slices else (0, *self.header.sizes[0])
         corners = np.array([*product(*((0, side) for side in ends[::-1]), [1])]).T
-        distance = np.linalg.norm((own - second.matrix) @ corners, axis=0).max()
+        points, what = second.matrix @ corners, "georeferencing" if on_map else "affines"
+        if first.system and second.system and first.system != second.system:
+            points, what = reprojected(points, second.system, first.system), "coordinate systems"
+        distance = np.linalg.norm(own @ corners - points, axis=0).max()
         if (shift := distance / np.linalg.norm(own[:, :2], axis=0).min()) > MOST_SHIFT:
-            what = (
-                "affines"
-                if not on_map
-                else "georeferencing" + " and coordinate systems" * (first.system != second.system)
-            )
             raise ValueError(
                 f"{self.path} and {self.mask_path} differ in their {what}, and lie up to {shift:,.1f} pixels "
                 "apart; resample the mask to the image's grid"

@@ -15,7 +15,7 @@ from torchtex.files.folders import SYSTEM_FOLDERS, find_files
 from torchtex.files.masks import Legend, StoredMask, as_mask, check_crisp, mask_pages
 from torchtex.files.pairs import Pair, leads, pair_files
 from torchtex.files.pixels import decode_pages, open_raster, read_header
-from torchtex.files.raster import Layers
+from torchtex.files.raster import Header, Layers
 from torchtex.files.spacing import Spacing
 
 MOST_SPACING_SPREAD = 2  # between volumes that train one model
@@ -48,7 +48,9 @@ class TrainingSet:
         spacing: Spacing | None = None,
     ) -> None:
         self.files, self.ignore = pair_files(images, masks, subset), ignore
-        self.pairs = _with_grey_alike([Pair.of(*paths, layers) for paths in self.files])
+        pairs = [Pair.of(*paths, layers) for paths in self.files]
+        headers = _with_grey_alike({pair.path: pair.header for pair in pairs})
+        self.pairs = [pair._replace(header=headers[pair.path]) for pair in pairs]
         self.legend = Legend.of(
             chain.from_iterable(mask_pages(p.mask_path, p.mask.layers) for p in self.pairs)
         )
@@ -92,8 +94,9 @@ class TrainingSet:
 def read_samples(folder: Path, layers: Layers | None = None) -> dict[str, dict[str, Tensor]]:
     """Each class's images, in order of name. A class is a file in `folder`, or a folder of files."""
     classes: dict[str, dict[str, Tensor]] = {}
-    for path in filter(leads, find_files(folder)):
-        pages = [torch.from_numpy(page.floats()) for page in decode_pages(path, layers)]
+    headers = {path: read_header(path, layers) for path in filter(leads, find_files(folder))}
+    for path, header in _with_grey_alike(headers).items():
+        pages = [torch.from_numpy(page.floats()) for page in decode_pages(path, header.layers)]
         names = [f"{path}, page {index}" for index in range(len(pages))] if len(pages) > 1 else [str(path)]
         classes.setdefault(path.relative_to(folder).parts[0], {}).update(zip(names, pages, strict=True))
     for entry in folder.iterdir():
@@ -106,14 +109,12 @@ def read_samples(folder: Path, layers: Layers | None = None) -> dict[str, dict[s
     return classes
 
 
-def _with_grey_alike(pairs: list[Pair]) -> list[Pair]:
+def _with_grey_alike(headers: dict[Path, Header]) -> dict[Path, Header]:
     """Beside grey images, those saved in colour are grey too, if only their captions are coloured."""
-    if {pair.header.bands for pair in pairs} == {1, 3}:
+    if {header.bands for header in headers.values()} == {1, 3}:
         with suppress(ValueError):
-            return [
-                p._replace(header=read_header(p.path, "grey")) if p.header.bands == 3 else p for p in pairs
-            ]
-    return pairs
+            return headers | {path: read_header(path, "grey") for path in headers if headers[path].bands == 3}
+    return headers
 
 
 def _common_spacing(pairs: list[Pair]) -> Spacing | None:
