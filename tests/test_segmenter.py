@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import torchtex
 from tests.scenes import disc, grain, mosaic, right
-from torchtex.costs import tiles
+from torchtex.costs import scorer
 
 RECIPES = ["default", *(f"haddad-brodatz-L{number}" for number in (1, 2, 3, 4, 25))]
 each_recipe = pytest.mark.parametrize("recipe", RECIPES)
@@ -85,7 +85,7 @@ def test_the_seed_fixes_the_model_and_global_state_is_untouched(recipe, device):
 @each_score
 def test_an_image_does_not_depend_on_its_batch_or_its_storage(recipe, device):
     model = moved(recipe, device)
-    batch = torch.stack([grain(disc()), 50 * torch.rand(1, 96, 96), grain(1 - disc())]).to(device)
+    batch = torch.stack([grain(disc()), 3 * torch.rand(1, 96, 96), grain(1 - disc())]).to(device)
     together = model(batch)
     assert torch.equal(model(batch[2:]), together[2:])
     assert model(batch[:0]).shape == (0, 96, 96)
@@ -97,7 +97,7 @@ def test_an_image_does_not_depend_on_its_batch_or_its_storage(recipe, device):
 def test_tiles_leave_no_seam(recipe, monkeypatch):
     model, batch = fitted(recipe), grain(disc(333, 701))[None]
     whole = model.costs(batch)
-    monkeypatch.setattr(tiles, "CPU_FLOATS", 1000)
+    monkeypatch.setattr(scorer, "CPU_FLOATS", 1000)
     assert_close(model.costs(batch), whole, rtol=0, atol=1e-3)
 
 
@@ -171,10 +171,10 @@ IMAGE, MASK = torch.rand(1, 8, 9), torch.ones(8, 9, dtype=torch.int64)
         (lambda: torchtex.fit([], []), r"images must not be empty, got \[\]"),
         (lambda: torchtex.fit("images/", "masks/"), "images must be a list of tensors, got str"),
         (lambda: torchtex.fit([IMAGE], [MASK, MASK]), "images and masks must be as many, got 1 and 2"),
-        (lambda: torchtex.fit([IMAGE[0]], [MASK]), r"images\[0\] must have shape \(C, H, W\), got \(8, 9\)"),
+        (lambda: torchtex.fit([IMAGE[0, 0]], [MASK]), r"images\[0\] must have shape \(C, H, W\), got \(9,\)"),
         (
-            lambda: torchtex.fit([IMAGE.byte()], [MASK]),
-            r"images\[0\] must be floating point, got torch.uint8",
+            lambda: torchtex.fit([IMAGE], [MASK], smoothing=-1),
+            "smoothing must be a number of at least 0, got -1",
         ),
         (lambda: torchtex.fit([IMAGE], [MASK.float()]), r"masks\[0\] must hold integers, got torch.float32"),
         (
@@ -199,7 +199,6 @@ IMAGE, MASK = torch.rand(1, 8, 9), torch.ones(8, 9, dtype=torch.int64)
         (lambda: torchtex.fit_samples([IMAGE, IMAGE * torch.nan]), "class 1 has no pixels"),
         (lambda: torchtex.fit_samples([IMAGE, "a.png"]), r"samples\[1\] must be a list of tensors, got str"),
         (lambda: fitted("default")(IMAGE), r"batch must have shape \(B, C, H, W\), got \(1, 8, 9\)"),
-        (lambda: fitted("default")(IMAGE[None].byte()), r"got torch.uint8; convert it with .float\(\) / 255"),
         (lambda: fitted("default")(torch.rand(1, 3, 8, 9)), "batch must have 1 channel, got 3"),
         (lambda: torchtex.Recipe(window=0), "window must be from 1 to 1024, got 0"),
     ],

@@ -90,6 +90,7 @@ from .labelling.expansion import alpha_expansion as alpha_expansion
 from .labelling.expansion import potts_energy as potts_energy
 from .labelling.regions import connected_regions as connected_regions
 from .labelling.regions import refine_by_colour as refine_by_colour
+from .labelling.relaxation import relax as relax
 from .labelling.split_merge import split_and_merge as split_and_merge
 from .plots.features import plot_bank as plot_bank
 from .plots.features import plot_responses as plot_responses

@@ -5,65 +5,93 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from torchtex._checks import check_images, check_integer, check_labels, check_same_device
+from torchtex._arrays import Array, image_tensor, label_tensor
+from torchtex._checks import check_integer
 from torchtex._precision import single_precision
+from torchtex._preparation import known_pixels, sample_pixels, with_same_channels
+from torchtex._progress import progress_bar
+from torchtex.costs.calibration import pooled, summary, temperature, try_out
+from torchtex.costs.context.fitting import fit_to_masks, fit_to_samples, work
+from torchtex.costs.context.scorer import ContextScorer
 from torchtex.costs.examples import Example, class_counts, labelled_crops
+from torchtex.costs.scale import scale_of
 from torchtex.features.missing import fill_missing
 from torchtex.recipes import Recipe, find_recipe
-from torchtex.segmenter import MOST_CLASSES, Segmenter, is_grey_as_colour
+from torchtex.segmenter import MOST_CLASSES, Segmenter, checked_smoothing
 from torchtex.textons.points import as_generator
 
 CROP_MARGIN = 96
-TRAINING_FLOATS = 400_000_000  # caps the pixels that are trained on: about 6 million, if they are grey
+TRAINING_FLOATS = 300_000_000  # caps the pixels that are trained on: about 4 million, if they are grey
+CALIBRATION_EXAMPLES = 6  # for the papers' recipes
+PATIENCE = 2  # seconds before a fit shows its progress
 
 
 def fit(
-    images: Iterable[Tensor],
-    masks: Iterable[Tensor],
+    images: Iterable[Array],
+    masks: Iterable[Array],
     *,
     recipe: str | Recipe = "default",
     ignore: int | None = None,
     seed: int = 0,
+    smoothing: float | None = None,
+    progress: bool = True,
 ) -> Segmenter:
     """Learn from `(C, H, W)` images of any sizes and their `(H, W)` masks, on the images' device.
 
-    Each value in the masks is a class, except -1 and `ignore`, which mark unlabelled pixels.
+    Each value in the masks is a class, except -1 and `ignore`, which mark unlabelled pixels. `smoothing`
+    is the Potts weight; None chooses it. With `progress`, a long fit shows a bar on a terminal.
     """
     named, masks = _named(images, "images"), _listed(masks, "masks")
     if len(named) != len(masks):
         raise ValueError(f"images and masks must be as many, got {len(named)} and {len(masks)}")
     if ignore is not None:
         check_integer(ignore, "ignore", -(2**63))
-    for index, (image, mask) in enumerate(zip(named.values(), masks, strict=True)):
-        check_labels(mask, f"masks[{index}]", "H, W")
-        if mask.shape != image.shape[1:]:
-            size = tuple(image.shape[1:])
-            raise ValueError(f"masks[{index}] must have its image's size {size}, got {tuple(mask.shape)}")
-    masks = [mask.to("cpu", torch.int64) for mask in masks]
-    if ignore is not None:
-        masks = [mask.masked_fill(mask == ignore, -1) for mask in masks]
-    values = torch.cat([mask.unique_consecutive().unique() for mask in masks]).unique()
-    values = values[values != -1]
-    if not len(values):
-        raise ValueError(f"masks must label some pixels, but every one is -1 or ignore={ignore}")
-    if len(values) > MOST_CLASSES:
-        raise ValueError(f"masks must hold at most {MOST_CLASSES} classes, got {len(values)} values")
-    indices = [torch.searchsorted(values, mask.contiguous()).masked_fill_(mask == -1, -1) for mask in masks]
-    return _fit(named, indices, values, find_recipe(recipe), seed, samples=False)
+    indices, values = class_indices(masks, [image.shape[1:] for image in named.values()], ignore)
+    return _fit(named, indices, values, find_recipe(recipe), seed, smoothing, progress, samples=False)
 
 
 def fit_samples(
-    samples: Iterable[Tensor | Sequence[Tensor]], *, recipe: str | Recipe = "default", seed: int = 0
+    samples: Iterable[Array | Sequence[Array]],
+    *,
+    recipe: str | Recipe = "default",
+    seed: int = 0,
+    smoothing: float | None = None,
+    progress: bool = True,
 ) -> Segmenter:
     """Learn class i from `samples[i]`: a `(C, H, W)` image of that texture alone, or a list of them."""
     named, masks, groups = {}, [], _listed(samples, "samples")
     for label, group in enumerate(groups):
         name = f"samples[{label}]"
-        for key, image in (_named(group, name) if isinstance(group, Sequence) else {name: group}).items():
-            check_images(image, key, axes="C, H, W")
-            named[key] = image
-            masks.append(torch.tensor(label).expand(image.shape[1:]))
-    return _fit(named, masks, torch.arange(len(groups)), find_recipe(recipe), seed, samples=True)
+        images = _named(group, name) if isinstance(group, Sequence) else {name: image_tensor(group, name)}
+        named.update(images)
+        masks += [torch.tensor(label).expand(image.shape[1:]) for image in images.values()]
+    values = torch.arange(len(groups))
+    return _fit(named, masks, values, find_recipe(recipe), seed, smoothing, progress, samples=True)
+
+
+def class_indices(
+    masks: Sequence[Array], sizes: Sequence[Sequence[int]], ignore: int | None
+) -> tuple[list[Tensor], Tensor]:
+    """The masks as indices into the values that they hold, and those values. Unlabelled is -1."""
+
+    def checked(index: int) -> Tensor:
+        mask = label_tensor(masks[index], f"masks[{index}]", ", ".join("DHW"[-len(sizes[index]) :])).cpu()
+        if mask.shape != (size := tuple(sizes[index])):
+            raise ValueError(f"masks[{index}] must have its image's size {size}, got {tuple(mask.shape)}")
+        return mask if ignore is None else mask.masked_fill(mask == ignore, -1)
+
+    # One at a time, since a mask of int64 is larger than its image.
+    values = torch.cat([checked(index).unique_consecutive().unique() for index in range(len(masks))]).unique()
+    values = values[values != -1]
+    if not len(values):
+        raise ValueError(f"masks must label some pixels, but every one is -1 or ignore={ignore}")
+    if len(values) > MOST_CLASSES:
+        raise ValueError(f"masks must hold at most {MOST_CLASSES} classes, got {len(values)} values")
+    indices = [
+        torch.searchsorted(values, mask.contiguous(), out_int32=True).short().masked_fill_(mask == -1, -1)
+        for mask in map(checked, range(len(masks)))
+    ]
+    return indices, values
 
 
 def _listed(items: Iterable, name: str) -> list:
@@ -74,41 +102,64 @@ def _listed(items: Iterable, name: str) -> list:
     return listed
 
 
-def _named(images: Iterable[Tensor], name: str) -> dict[str, Tensor]:
+def _named(images: Iterable[Array], name: str) -> dict[str, Tensor]:
     named = {f"{name}[{index}]": image for index, image in enumerate(_listed(images, name))}
-    for key, image in named.items():
-        check_images(image, key, axes="C, H, W")
-    return named
+    return {key: image_tensor(image, key) for key, image in named.items()}
 
 
 @single_precision()
+@torch.inference_mode(False)
+@torch.no_grad()
 def _fit(
-    named: dict[str, Tensor], masks: list[Tensor], values: Tensor, recipe: Recipe, seed: int, *, samples: bool
+    named: dict[str, Tensor],
+    masks: list[Tensor],
+    values: Tensor,
+    recipe: Recipe,
+    seed: int,
+    smoothing: float | None,
+    progress: bool,
+    *,
+    samples: bool,
 ) -> Segmenter:
     generator, images = as_generator(seed), with_same_channels(named)
+    smoothing = (
+        checked_smoothing(smoothing) if smoothing is not None else 0.0 if recipe.label == "nearest" else None
+    )
     model = Segmenter(recipe, images[0].shape[1], len(values)).to(images[0].device)
-    known = [image[0].isfinite().all(0) for image in images]
-    masks = [mask.where(finite.cpu(), -1) for mask, finite in zip(masks, known, strict=True)]
+    masks = [mask.where(known_pixels(image)[0].cpu(), -1) for image, mask in zip(images, masks, strict=True)]
     if len(empty := values[class_counts(masks, len(values)) == 0]):
         raise ValueError(f"class {int(empty[0])} has no pixels: its images are NaN or infinite there")
-    totals = [image[0].where(finite, 0).sum((1, 2)) for image, finite in zip(images, known, strict=True)]
-    model.fill = (torch.stack(totals).sum(0) / sum(finite.sum() for finite in known))[:, None, None]
-    model.values = values.to(model.fill.device)
-    pixels = TRAINING_FLOATS // model.scorer.floats_a_pixel
+    model.values, model.fill = values.to(model.fill.device), usual_pixel(images)
+    scorer = model.scorer
+    pixels = TRAINING_FLOATS // scorer.floats_a_pixel
     crops = labelled_crops(list(map(Example, images, masks)), len(values), CROP_MARGIN, pixels, generator)
     examples = [Example(fill_missing(image, model.fill), mask) for image, mask in crops]
     with torch.autocast(model.fill.device.type, enabled=False):
-        model.scorer.fit(examples, generator, samples=samples)
+        if isinstance(scorer, ContextScorer):
+            with progress_bar(
+                "fitting", work(len(examples), len(values)), "steps", progress, PATIENCE
+            ) as bar:
+                fit_scorer = fit_to_samples if samples else fit_to_masks
+                model.validation = summary(fit_scorer(scorer, examples, smoothing, generator, bar.update))
+        else:
+            scorer.fit(examples, generator)
+            model.smoothing = model.smoothing if smoothing is None else smoothing
+            _calibrate(model, examples)
+        model.familiarity.fit([image for image, _ in examples], generator)
+    model.scale = scale_of([image for image, _ in crops])
     return model
 
 
-def with_same_channels(named: dict[str, Tensor]) -> list[Tensor]:
-    """The images as float32 batches of one. If all are grey, those saved as RGB become one channel."""
-    check_same_device(**named)
-    images = [image.detach().float()[None] for image in named.values()]
-    greyed = [image[:, :1] if is_grey_as_colour(image) else image for image in images]
-    if len({image.shape[1] for image in images}) > 1 or all(image.shape[1] == 1 for image in greyed):
-        images = greyed
-    for name, image in zip(named, images, strict=True):
-        check_images(image[0], name, channels=images[0].shape[1], axes="C, H, W")
-    return images
+def usual_pixel(images: Sequence[Tensor]) -> Tensor:
+    """`(C, 1, 1)`: each channel's median in `(1, C, H, W)` images."""
+    pixels = torch.cat([sample_pixels(image[0], 4096) for image in images], 1)
+    return pixels.where(pixels.isfinite(), torch.nan).nanmedian(1).values.nan_to_num()[:, None, None]
+
+
+def _calibrate(model: Segmenter, examples: Sequence[Example]) -> None:
+    """The papers' scores have too few parameters to learn pixels by heart, so none is held out for this."""
+    trials = []
+    for image, mask in examples[:: 1 + len(examples) // CALIBRATION_EXAMPLES]:
+        costs = model.score(image)
+        trials.append(try_out(costs, costs.min(1).indices, mask, model.smoothing))
+    model.scorer.setting = model.scorer.setting._replace(temperature=temperature(pooled(trials)))

@@ -1,6 +1,6 @@
 """Recipes: a choice at each stage from image to labels, as data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
@@ -9,8 +9,16 @@ from torchtex._checks import check_choice, check_integer, check_positive
 from torchtex.textons.dictionary import METHODS, MOST_TEXTONS
 
 SCORES = ("context", "histogram", "mixture", "distance", "boundaries")
-LABELS = ("nearest", "expansion", "fuzzy", "split-merge")
+LABELS = ("nearest", "relaxation", "expansion", "fuzzy", "split-merge")
 REFINEMENTS = ("edges", "components", "colours")
+
+# The options that belong to one choice at a stage, and do nothing beside any other.
+OPTIONS = {
+    ("score", "context"): ("components",),
+    ("score", "histogram"): ("window", "textons", "dictionary", "histograms", "metric"),
+    ("score", "mixture"): ("window", "components"),
+    ("label", "split-merge"): ("threshold",),
+}
 
 
 @dataclass(frozen=True)
@@ -21,11 +29,12 @@ class Recipe:
     of RGB images, `pca` keeps that many principal components, and `position` adds each pixel's place.
     `textons`, `dictionary`, `histograms` and `metric` belong to the "histogram" score, `components` to the
     mixtures that `fit` learns, and `threshold` to "split-merge". The "context" score finds its own windows.
+    With no `label`, that score gets "relaxation" and the others "expansion".
     """
 
     descriptor: str | Mapping[str, Any] | None = None
     score: str = "context"
-    label: str = "expansion"
+    label: str = ""
     window: int = 25
     textons: int = 64
     dictionary: str = "kmeans"
@@ -40,6 +49,8 @@ class Recipe:
 
     def __post_init__(self) -> None:
         check_choice(self.score, "score", SCORES)
+        if self.label == "":
+            object.__setattr__(self, "label", "relaxation" if self.score == "context" else "expansion")
         check_choice(self.label, "label", LABELS)
         check_integer(self.window, "window", 1, 1024)
         check_integer(self.textons, "textons", 1, MOST_TEXTONS)
@@ -70,6 +81,16 @@ class Recipe:
     def trainable(self) -> bool:
         """Whether `fit` takes it. `cluster` takes every recipe."""
         return self.score in SCORES[:3] and not self.position and "components" not in self.refine
+
+    def check_options(self, names: Iterable[str]) -> None:
+        """Refuse any of these options that does nothing in this recipe."""
+        for name in names:
+            owners = [owner for owner, options in OPTIONS.items() if name in options]
+            if owners and not any(getattr(self, stage) == choice for stage, choice in owners):
+                stage, choices = owners[0][0], " or ".join(choice for _, choice in owners)
+                raise ValueError(
+                    f"--{name} goes with --{stage} {choices}, but the {stage} is {getattr(self, stage)}"
+                )
 
 
 def _textons(descriptor: str | Mapping[str, Any], **choices: Any) -> Recipe:

@@ -1,24 +1,32 @@
 """The fitted model."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Self
+from numbers import Real
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from torchtex._checks import check_images, check_integer, check_same_device
+from torchtex._arrays import Array, image_tensor
+from torchtex._checks import check_integer, check_same_device
+from torchtex._graphs import graphed
+from torchtex._modes import holds_values
 from torchtex._precision import single_precision
+from torchtex._preparation import known_pixels, with_channels
+from torchtex.costs.calibration import margins
 from torchtex.costs.context.scorer import ContextScorer
+from torchtex.costs.familiarity import CELL, Familiarity
 from torchtex.costs.histogram import HistogramScorer
 from torchtex.costs.mixture import MixtureScorer
-from torchtex.costs.scorer import Scorer
-from torchtex.costs.tiles import score_in_tiles
-from torchtex.features.descriptor import holds_values
+from torchtex.costs.scale import Scale
+from torchtex.costs.scorer import Scorer, enlarged
 from torchtex.features.missing import fill_missing
 from torchtex.files.models import read_model, write_model
 from torchtex.labelling.cells import label_cells
+from torchtex.migration import migrate
 from torchtex.recipes import Recipe
 from torchtex.refining import refine
 
@@ -30,10 +38,18 @@ SCORERS: dict[str, type[Scorer]] = {
 }
 
 
+class Prediction(NamedTuple):
+    labels: Tensor  # (B, H, W)
+    probabilities: Tensor  # (B, classes, H, W)
+    unfamiliar: Tensor | None  # (B, H, W): the pixels that are unlike training, where the model can tell
+
+
 class Segmenter(nn.Module):
     """Maps images `(B, C, H, W)` to labels `(B, H, W)` in the training masks' own values.
 
     `fit`, `fit_samples` and `load` make one. A pixel that is NaN or infinite comes out as -1.
+    `validation` holds the held-out "accuracy" and each class's "iou", and `scale` the range of the training
+    images. Either may be None.
     """
 
     values: Tensor  # each class's label
@@ -60,13 +76,20 @@ class Segmenter(nn.Module):
         self.recipe, self.channels, self.classes, self.colour_masks = recipe, channels, classes, colour_masks
         self.names, self.palette = names, palette
         self.scorer = SCORERS[recipe.score](recipe, channels, classes)
+        self.familiarity = Familiarity(channels)
+        self.validation: dict[str, Any] | None = None
+        self.scale: Scale | None = None
         self.register_buffer("values", torch.arange(classes))
         self.register_buffer("fill", torch.zeros(channels, 1, 1))
 
     @property
     def smoothing(self) -> float:
-        """The Potts weight that goes with `costs`. At 0 there is no cut."""
+        """The Potts weight that goes with `costs`. At 0, each pixel takes its cheapest class."""
         return self.scorer.setting.smoothing
+
+    @smoothing.setter
+    def smoothing(self, weight: float) -> None:
+        self.scorer.setting = self.scorer.setting._replace(smoothing=checked_smoothing(weight))
 
     @property
     def class_names(self) -> list[str]:
@@ -74,49 +97,98 @@ class Segmenter(nn.Module):
         values = self.values.tolist()
         return self.names or [f"0x{value:06X}" if self.colour_masks else str(value) for value in values]
 
-    def forward(self, batch: Tensor) -> Tensor:
-        batch, known = self.prepare(batch)
-        return self.values.take(self.label(self.score(batch), batch)).where(known, -1)
+    def forward(self, batch: Array) -> Tensor:
+        batch = self._checked(batch)
+        on_the_host = (self.smoothing and self.recipe.label == "expansion") or self.recipe.refine
+        labels = self._labels(batch) if on_the_host else _replayed_labels(self, batch)
+        self.check_scale(batch)  # last, so that a GPU has its work while the host waits
+        return labels
 
-    def costs(self, batch: Tensor) -> Tensor:
-        """Each pixel's cost `(B, classes, H, W)` for each of `values`, before the cut. Lower is likelier."""
-        costs, stride = self.score(self.prepare(batch)[0]), self.scorer.setting.stride
-        if stride > 1:
-            costs = costs.repeat_interleave(stride, 2).repeat_interleave(stride, 3)
-        return costs[..., : batch.shape[2], : batch.shape[3]]
+    def costs(self, batch: Array) -> Tensor:
+        """`(B, classes, H, W)`: the cost of each of `values`, before smoothing. Lower is likelier."""
+        prepared = self.prepare(batch := self._checked(batch))[0]
+        costs = _cropped(enlarged(self.score(prepared), self.scorer.setting.stride), prepared)
+        self.check_scale(batch)
+        return costs
 
-    def prepare(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+    def probabilities(self, batch: Array) -> Tensor:
+        """`(B, classes, H, W)`, in the order of `values`. They sum to 1, and the label is the likeliest."""
+        prepared, known = self.prepare(batch := self._checked(batch))
+        costs = self.score(prepared)
+        probabilities = self.weigh(costs, self.label(costs, prepared), known)
+        self.check_scale(batch)
+        return probabilities
+
+    def unfamiliarity(self, batch: Array) -> Tensor:
+        """`(B,)`: the share of each image that is unlike anything in training, or NaN if unknown."""
+        prepared, known = self.prepare(batch)
+        if (unfamiliar := self.unfamiliar(prepared)) is None:
+            return prepared.new_full(prepared.shape[:1], torch.nan)
+        return (unfamiliar & known).sum((1, 2)) / known.sum((1, 2))
+
+    def predict(self, batch: Array) -> Prediction:
+        """Labels, probabilities and unfamiliar pixels, in one pass. It does not check the images' scale."""
+        prepared, known = self.prepare(batch)
+        costs, unfamiliar = self.score(prepared), self.unfamiliar(prepared)
+        indices = self.label(costs, prepared)
+        labels, probabilities = self.values[indices].where(known, -1), self.weigh(costs, indices, known)
+        return Prediction(labels, probabilities, None if unfamiliar is None else unfamiliar & known)
+
+    def check_scale(self, batch: Tensor) -> None:
+        """Refuse images on plainly another scale than the training images. Traced and captured calls pass."""
+        if self.scale is not None and holds_values(batch) and len(batch):
+            self.scale.check(batch)
+
+    def prepare(self, batch: Array) -> tuple[Tensor, Tensor]:
         """The checked images with their missing pixels filled, and which pixels were there."""
-        check_images(batch)
-        batch = batch.detach().float()
-        known = batch.isfinite().all(1)
-        if self.channels == 1 and holds_values(batch) and is_grey_as_colour(batch):
-            batch = batch[:, :1]
-        check_images(batch, channels=self.channels)
-        check_same_device(batch=batch, model=self.fill)
-        return fill_missing(batch, self.fill), known
+        batch = self._checked(batch)
+        return fill_missing(batch, self.fill), known_pixels(batch)
 
     def score(self, prepared: Tensor) -> Tensor:
         """The costs of each cell of the scorer's stride."""
         with torch.autocast(prepared.device.type, enabled=False):
-            return score_in_tiles(self.scorer, prepared)
+            return self.scorer.in_tiles(prepared)
 
     def label(self, costs: Tensor, prepared: Tensor) -> Tensor:
         """Each pixel's index into `values`. Only a recipe's refinements read the images' channels."""
-        labels = label_cells(costs, self.scorer.setting.stride, self.smoothing, self.scorer.connectivity)
-        labels = labels[:, : prepared.shape[2], : prepared.shape[3]]
-        if self.recipe.refine:
-            with torch.autocast(prepared.device.type, enabled=False):
+        scorer = self.scorer
+        with torch.autocast(prepared.device.type, enabled=False):
+            labels = label_cells(
+                costs, scorer.setting.stride, self.smoothing, scorer.connectivity, self.recipe.label
+            )
+            labels = _cropped(labels, prepared)
+            if self.recipe.refine:
                 for index, image in enumerate(prepared):
-                    labels[index] = refine(labels[index], image[None], self.scorer)
+                    labels[index] = refine(labels[index], image[None], scorer)
         return labels
+
+    def weigh(self, costs: Tensor, indices: Tensor, known: Tensor) -> Tensor:
+        """Probabilities, from what `score` and `label` gave. At a missing pixel, all are equal."""
+        setting = self.scorer.setting
+        behind = margins(_cropped(enlarged(costs, setting.stride), indices), indices, setting.smoothing)
+        return behind.mul_(known[:, None] / setting.temperature).softmax(1)
+
+    def unfamiliar(self, prepared: Tensor) -> Tensor | None:
+        """`(B, H, W)`: the pixels that are unlike anything in training. None if the model cannot tell."""
+        if math.isnan(self.familiarity.threshold):
+            return None
+        with torch.autocast(prepared.device.type, enabled=False):
+            return _cropped(enlarged(self.familiarity(prepared), CELL), prepared)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file that `load` opens. If that fails, any old file stays whole."""
-        header = {
-            key: getattr(self, key) for key in ("channels", "classes", "colour_masks", "names", "palette")
-        }
+        keys = "channels", "classes", "colour_masks", "names", "palette", "validation", "scale"
+        header = {key: getattr(self, key) for key in keys}
         write_model(path, {"recipe": asdict(self.recipe), **header}, self.state_dict())
+
+    def _checked(self, batch: Array) -> Tensor:
+        batch = with_channels(image_tensor(batch, "batch", "B, C, H, W").detach(), self.channels)
+        check_same_device(batch=batch, model=self.fill)
+        return batch
+
+    def _labels(self, batch: Tensor) -> Tensor:
+        prepared, known = self.prepare(batch)
+        return self.values[self.label(self.score(prepared), prepared)].where(known, -1)
 
     def extra_repr(self) -> str:
         return f"{self.recipe}, {self.scorer.setting}"
@@ -134,15 +206,26 @@ class Segmenter(nn.Module):
 @single_precision()
 def load(path: str | os.PathLike[str]) -> Segmenter:
     """Open a saved model, on the CPU. No code in the file is run."""
-    header, tensors = read_model(path)
+    version, header, tensors = read_model(path)
     try:
+        header, tensors = migrate(version, header, tensors)
+        validation, scale = header.pop("validation", None), header.pop("scale", None)
         model = Segmenter(**{**header, "recipe": Recipe(**header["recipe"])})
+        model.validation, model.scale = validation, scale and Scale(*scale)
         model.load_state_dict(tensors)
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (LookupError, TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{path} holds a model that this torchtex cannot build: {error}") from error
     return model
 
 
-def is_grey_as_colour(batch: Tensor) -> bool:
-    """Whether `(B, C, H, W)` is a grey picture that was saved as RGB."""
-    return batch.shape[1] == 3 and bool(((batch[:, 1:] == batch[:, :1]) | batch[:, 1:].isnan()).all())
+def checked_smoothing(weight: float) -> float:
+    if isinstance(weight, bool) or not isinstance(weight, Real) or not 0 <= weight < math.inf:
+        raise ValueError(f"smoothing must be a number of at least 0, got {weight!r}")
+    return float(weight)
+
+
+_replayed_labels = graphed(Segmenter._labels)
+
+
+def _cropped(maps: Tensor, like: Tensor) -> Tensor:
+    return maps[..., : like.shape[-2], : like.shape[-1]]

@@ -127,7 +127,6 @@ def test_a_large_image_is_labelled_at_its_own_size(monkeypatch):
         ({"seed": -1}, ValueError, "seed must be from 0"),
         ({"recipe": "chang-law-fcm"}, ValueError, "'chang-law-fcm' is unknown; try chang-laws-fcm"),
         ({"recipe": "L24"}, ValueError, "try haddad-brodatz-L24"),
-        ({"batch": torch.zeros(1, 1, 4, 4, dtype=torch.uint8)}, TypeError, r"\.float\(\) / 255"),
         ({"dictionary": torchtex.TextonDictionary(4, 3)}, ValueError, "needs a recipe with textons"),
         (
             {"dictionary": torchtex.TextonDictionary(4, 3), "recipe": "haddad-natural-L7"},

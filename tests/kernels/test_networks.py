@@ -4,17 +4,16 @@ from itertools import pairwise
 
 import pytest
 import torch
-from torch.nn.functional import cross_entropy, interpolate
+from torch.nn.functional import interpolate
 from torch.testing import assert_close
 
-from torchtex._kernels.backpropagation import as_layers, loss_gradient
 from torchtex._kernels.perceptron import perceptron
 
 each_precision = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["kernel", "reference"])
 
 
-def random_weights(widths):
-    return torch.cat([torch.randn((inputs + 1) * units) / inputs**0.5 for inputs, units in pairwise(widths)])
+def random_layers(widths):
+    return [torch.randn(inputs + 1, units) / inputs**0.5 for inputs, units in pairwise(widths)]
 
 
 def plain_network(vectors, layers):
@@ -36,24 +35,11 @@ def test_perceptron_is_a_network_on_enlarged_maps(device, dtype, depths, coarses
         for depth, zoom in zip(depths, zooms, strict=True)
     ]
     widths = [sum(depths), *units]
-    layers = as_layers(random_weights(widths).to(device, dtype), widths)
+    layers = [layer.to(device, dtype) for layer in random_layers(widths)]
     stack = levels[-1]
     for maps in levels[-2::-1]:
         stack = torch.cat([maps, interpolate(stack, scale_factor=2.0, mode="bilinear")], 1)
     result = perceptron(levels[0], levels[1:], layers)
     assert_close(result, plain_network(stack.movedim(1, -1), layers).movedim(-1, 1))
     assert_close(perceptron(levels[0][1:], [maps[1:] for maps in levels[1:]], layers), result[1:])
-    torch.library.opcheck(perceptron, (levels[0], levels[1:], layers))
-
-
-@each_precision
-@pytest.mark.parametrize(("count", "widths"), [(1, [1, 2]), (131, [16, 32, 15, 3]), (512, [37, 50, 26, 25])])
-def test_loss_gradient_is_autograds(device, dtype, count, widths):
-    vectors, noise = (torch.randn(rows, widths[0]).to(device, dtype) for rows in (90, count))
-    labels, chosen = torch.randint(widths[-1], (90,)).to(device), torch.randint(90, (count,)).to(device)
-    weights = random_weights(widths).to(device, dtype)
-    arguments = vectors, labels, chosen, noise, weights.clone(), widths
-    logits = plain_network(vectors[chosen] + noise, as_layers(weights.requires_grad_(), widths))
-    cross_entropy(logits, labels[chosen], reduction="sum").backward()
-    assert_close(loss_gradient(*arguments), weights.grad, rtol=1e-4, atol=1e-4)
-    torch.library.opcheck(loss_gradient, arguments)
+    torch.library.opcheck(torch.ops.torchtex.perceptron.default, (levels[0], levels[1:], layers))

@@ -32,7 +32,7 @@ def load_boundaries(source: str | os.PathLike[str] = "default") -> BoundaryDetec
     """The shipped detector of a recipe's name, or one that `save` wrote to a file."""
     shipped = isinstance(source, str) and source in BOUNDARY_RECIPES
     path = WEIGHTS / f"{source}.safetensors" if shipped else source
-    header, state = read_model(path)
+    _, header, state = read_model(path)
     if "boundaries" not in header:
         raise ValueError(f"{path} is not a boundary detector; torchtex.load reads segmenters")
     cues = tuple(Cue(**cue) for cue in header["boundaries"]["cues"])

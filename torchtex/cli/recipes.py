@@ -31,7 +31,7 @@ PARTS: dict[str, dict[str, Any]] = {
     "metric": {"help": "chi2, quadratic or emd"},
     "window": {"type": int, "metavar": "PIXELS", "help": "the side of the square that is scored"},
     "components": {"type": int, "metavar": "N", "help": "Gaussians a class"},
-    "label": {"help": "nearest, expansion, fuzzy or split-merge"},
+    "label": {"help": "nearest, relaxation, expansion, fuzzy or split-merge"},
     "threshold": {"type": float, "help": "of split-merge, in standard deviations"},
     "refine": {"type": stages, "help": "none, or any of edges, components and colours, joined by commas"},
 }
@@ -39,7 +39,7 @@ PARTS: dict[str, dict[str, Any]] = {
 _FOR_FITTING = {
     "position": argparse.SUPPRESS,
     "score": "context, histogram or mixture",
-    "label": "nearest or expansion",
+    "label": "nearest, relaxation or expansion",
     "threshold": argparse.SUPPRESS,
     "refine": "none, or any of edges and colours, joined by commas",
 }
@@ -64,13 +64,13 @@ def chosen_recipe(arguments: argparse.Namespace) -> "Recipe":
     from torchtex.recipes import find_recipe
 
     changes = given_options(arguments)
-    recipe = replace(find_recipe(changes.pop("recipe", "default")), **changes)
+    recipe = find_recipe(changes.pop("recipe", "default"))
+    if recipe.label == "relaxation":  # the default's own: another score gets its own
+        changes.setdefault("label", "")
+    recipe = replace(recipe, **changes)
     if recipe.descriptor is not None:
         make_descriptor(recipe.descriptor)  # a wrong one fails now, not once an image
-    if recipe.score != "histogram" and (
-        idle := changes.keys() & {"textons", "dictionary", "histograms", "metric"}
-    ):
-        raise ValueError(f"--{min(idle)} goes with --score histogram, but the score is {recipe.score}")
+    recipe.check_options(changes)
     return recipe
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from torch import Tensor
 
+from torchtex._preparation import with_same_channels
 from torchtex.cli.options import chosen_device
 from torchtex.cli.recipes import chosen_recipe
 from torchtex.files.colours import WHITE, parse_value
 from torchtex.files.training import TrainingSet, read_samples
-from torchtex.fitting import fit, fit_samples, with_same_channels
+from torchtex.fitting import fit, fit_samples
 from torchtex.segmenter import Segmenter
 
 BLANKS = 0, 0xFF, 0xFFFF, WHITE  # what a canvas holds before anything is drawn on it

@@ -4,13 +4,15 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.filter import reflect
-from torchtex.clustering.borders import enlarged, place_borders
+from torchtex.clustering.borders import place_borders
 from torchtex.clustering.cells import describe_cells
 from torchtex.clustering.embedding import LAG
 from torchtex.clustering.merging import merge_cells
-from torchtex.costs.context.bands import Bands
+from torchtex.costs.scorer import enlarged
+from torchtex.cues.bands import Bands
 from torchtex.features.pyramid import halve
 
+BANDS = 8
 MOST_PIXELS = 1_500_000  # larger images are halved until they fit
 
 
@@ -37,8 +39,8 @@ def _bands(image: Tensor) -> Tensor:
     low, high = sample[:, tail, None], sample[:, -1 - tail, None]
     span = (high - low).where(high > low, pixels.amax(1, keepdim=True) - pixels.amin(1, keepdim=True))
     levels = ((pixels - low) / span.where(span > 0, 1)).clamp_(-2, 3).mul_(1024).round_().float()
-    bands = Bands(len(levels))
-    bands.fit(levels[:, ::step].T)
+    bands = Bands(len(levels), BANDS).to(image.device)
+    bands.fit([levels.view_as(image)])
     return bands(levels.view_as(image))
 
 

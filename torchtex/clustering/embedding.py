@@ -11,14 +11,14 @@ SLOW_AXES = 10
 BLUR, LAG = 0.9, 3  # in cells
 SHRINKAGE = 0.4
 STEADY, STEADY_GAIN = 0.1, 20.0  # the usual step in a smooth image's colour, and that colour's weight
-SURPRISE = 3.0  # the most that a cell can cost
+DEAREST = 3.0  # the most that a cell can cost
 
 
 def blurred(maps: Tensor) -> Tensor:
     return gaussian_blur(maps[None], BLUR)[0]
 
 
-def slow_embedding(statistics: Tensor, smooth: Tensor) -> Tensor:
+def slow_features(statistics: Tensor, smooth: Tensor) -> Tensor:
     """What varies most across the image and least nearby: slow features (Wiskott and Sejnowski, 2002)."""
     steps = [smooth[:, LAG:, ::2] - smooth[:, :-LAG, ::2], smooth[:, ::2, LAG:] - smooth[:, ::2, :-LAG]]
     whitening = _whitening(torch.cat([step.flatten(1) for step in steps], 1) / math.sqrt(2))
@@ -37,7 +37,7 @@ def steady_colours(colours: Tensor) -> Tensor:
     return STEADY_GAIN * colours if usual < STEADY else colours[:0]
 
 
-def telling_embedding(statistics: Tensor, smooth: Tensor, labels: Tensor) -> Tensor:
+def discriminants(statistics: Tensor, smooth: Tensor, labels: Tensor) -> Tensor:
     """Fisher's discriminants of these classes."""
     sums, sizes = class_sums(smooth, labels)
     means = sums.T / sizes
@@ -54,7 +54,7 @@ def class_costs(embedding: Tensor, labels: Tensor) -> Tensor:
     scores = torch.tensordot(means, embedding, 1) - means.square().sum(1)[:, None, None] / 2
     # The floor changes no result, and keeps slow denormal numbers out of the exponential.
     scores = ((scores - scores.amax(0)) / variance).clamp_(min=-30)
-    return (-scores.log_softmax(0)).clamp_(max=SURPRISE)
+    return (-scores.log_softmax(0)).clamp_(max=DEAREST)
 
 
 def class_sums(maps: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,12 +10,12 @@ from torchtex.clustering.embedding import (
     blurred,
     class_costs,
     class_sums,
-    slow_embedding,
+    discriminants,
+    slow_features,
     steady_colours,
-    telling_embedding,
 )
-from torchtex.labelling.expansion import alpha_expansion
 from torchtex.labelling.regions import renumber
+from torchtex.labelling.relaxation import relax
 from torchtex.textons.assignment import assign_textons
 from torchtex.textons.kmeans import kmeans
 
@@ -30,7 +30,7 @@ def merge_cells(cells: Cells, classes: int | None, generator: torch.Generator) -
     """Labels `(h, w)`, and the cost `(K, h, w)` of each label at each cell."""
     statistics = cells.statistics - cells.statistics.mean((1, 2), keepdim=True)
     smooth, fewest = blurred(statistics), classes or 1
-    slow = torch.cat([slow_embedding(statistics, smooth), steady_colours(statistics[-cells.bands :])])
+    slow = torch.cat([slow_features(statistics, smooth), steady_colours(statistics[-cells.bands :])])
     labels = _oversegment(slow, max(REGIONS, 2 * fewest), generator)
     limit = DISTINCT * labels.numel() ** 0.1 if classes is None else math.inf
     moments = torch.cat([statistics, statistics.square(), slow, (slow[:, None] * slow).flatten(0, 1)])
@@ -41,9 +41,9 @@ def merge_cells(cells: Cells, classes: int | None, generator: torch.Generator) -
         labels = _merged(labels, moments, cells, len(slow), wanted, limit)
         if _count(labels) > wanted:
             break
-    telling = telling_embedding(statistics, smooth, labels)
-    labels = _relabelled(class_costs(telling, labels), labels, fewest)
-    return labels, class_costs(telling, labels)
+    projected = discriminants(statistics, smooth, labels)
+    labels = _relabelled(class_costs(projected, labels), labels, fewest)
+    return labels, class_costs(projected, labels)
 
 
 def _oversegment(slow: Tensor, regions: int, generator: torch.Generator) -> Tensor:
@@ -55,8 +55,8 @@ def _oversegment(slow: Tensor, regions: int, generator: torch.Generator) -> Tens
 
 
 def _relabelled(costs: Tensor, labels: Tensor, fewest: int) -> Tensor:
-    """The cut of `costs`, unless it leaves too few classes."""
-    cut = renumber(alpha_expansion(costs[None], SMOOTHING, connectivity=8)[0])
+    """The relaxed `costs`, unless they leave too few classes."""
+    cut = renumber(relax(costs[None], SMOOTHING)[0])
     return cut if _count(cut) >= fewest else labels
 
 

@@ -3,27 +3,27 @@
 import torch
 from torch import Tensor
 
-from torchtex._checks import check_images, check_integer, check_same_device
+from torchtex._arrays import Array, image_tensor
+from torchtex._checks import check_integer, check_same_device
+from torchtex._preparation import data_bars, filled_throughout, is_grey_as_colour
 from torchtex.clustering.context import cluster_by_context
 from torchtex.clustering.dictionaries import texton_scorer
 from torchtex.clustering.estimators import Centres, Estimator, Gaussians, Histograms
-from torchtex.clustering.loops import expand, reassign
+from torchtex.clustering.loops import expand, mean_cost, reassign
 from torchtex.costs.examples import Example
 from torchtex.costs.histogram import HistogramScorer
 from torchtex.costs.scorer import Scorer
-from torchtex.features.descriptor import at_least_single
-from torchtex.features.missing import fill_missing
 from torchtex.labelling.regions import renumber
 from torchtex.recipes import Recipe, find_recipe
 from torchtex.refining import refine
-from torchtex.segmenter import MOST_CLASSES, is_grey_as_colour
+from torchtex.segmenter import MOST_CLASSES
 from torchtex.textons.dictionary import TextonDictionary
 from torchtex.textons.points import as_generator
 
 
 @torch.no_grad()
 def cluster(
-    batch: Tensor,
+    batch: Array,
     classes: int | None = None,
     *,
     recipe: str | Recipe = "default",
@@ -34,9 +34,10 @@ def cluster(
 
     An image that cannot fill `classes`, such as a flat one, gets fewer, and a recipe that ends in connected
     components can give more. `dictionary`, from `fit_dictionary`, replaces each image's own textons.
-    A pixel that is NaN or infinite comes out as -1.
+    A pixel that is NaN or infinite comes out as -1, and so does a data bar along the top or bottom.
     """
-    check_images(batch)
+    if not (isinstance(batch, Tensor) and batch.dtype == torch.float64 and batch.ndim == 4):
+        batch = image_tensor(batch, "batch", "B, C, H, W")
     recipe = find_recipe(recipe)
     check_integer(seed, "seed", 0, 2**63 - 1)
     if classes is not None:
@@ -45,14 +46,18 @@ def cluster(
             raise ValueError(f"classes must be at most the {pixels} pixels of an image, got {classes}")
     labels = torch.full_like(batch[:, 0], -1, dtype=torch.int64)
     with torch.autocast(batch.device.type, enabled=False):
-        for index, image in enumerate(at_least_single(batch)):
-            if (known := image.isfinite().all(0)).any():
+        for index, image in enumerate(batch):
+            above, below = data_bars(image)
+            rows = slice(above, image.shape[1] - below)
+            if (known := image[:, rows].isfinite().all(0)).any():
                 count, generator = classes and int(classes), as_generator(seed)
-                found = _cluster(_filled(image[None]), count, recipe, dictionary, generator)
+                found = _cluster(
+                    filled_throughout(image[None, :, rows]), count, recipe, dictionary, generator
+                )
                 if known.all():
-                    labels[index] = renumber(found)
+                    labels[index, rows] = renumber(found)
                 else:  # a class that lies wholly in a hole gets no number
-                    labels[index][known] = renumber(found[known])
+                    labels[index, rows][known] = renumber(found[known])
     return labels
 
 
@@ -83,6 +88,8 @@ def _cluster(
         labels = renumber(estimator.first_labels(classes))
         if recipe.label == "expansion":
             labels = expand(estimator, labels)
+        elif recipe.label == "relaxation":
+            labels = reassign(estimator, labels, mean_cost(estimator, labels))
         elif recipe.score == "histogram" and recipe.histograms == "border":
             labels = reassign(estimator, labels)
     return refine(labels, image.float(), scorer)
@@ -96,10 +103,3 @@ def _estimator(image: Tensor, scorer: Scorer, generator: torch.Generator, *, own
         return Histograms(image, scorer, generator)
     scorer.fit_axes(examples, generator)
     return (Gaussians if scorer.recipe.score == "mixture" else Centres)(image, scorer, generator)
-
-
-def _filled(image: Tensor) -> Tensor:
-    """Holes are filled to their middles, or they would make a class of their own."""
-    while not image.isfinite().all():
-        image = fill_missing(image)
-    return image

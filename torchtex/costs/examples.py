@@ -6,6 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from torchtex._tiles import even_side, tiles
+
+LONGEST_CROP = 768
+
 
 class Example(NamedTuple):
     image: Tensor  # (1, C, H, W), on the device of the fit
@@ -19,9 +23,8 @@ class Pixels(NamedTuple):
 
 
 def class_counts(masks: Sequence[Tensor], classes: int) -> Tensor:
-    return torch.stack([torch.bincount(mask.flatten() + 1, minlength=classes + 1)[1:] for mask in masks]).sum(
-        0
-    )
+    counts = [torch.bincount(mask.flatten() + 1, minlength=classes + 1)[1:] for mask in masks]
+    return torch.stack(counts).sum(0)
 
 
 def draw_pixels(masks: Sequence[Tensor], wanted: Tensor, generator: torch.Generator) -> list[Pixels]:
@@ -59,10 +62,9 @@ def labelled_crops(
     """
     crops = []
     for image, mask in examples:
-        for top, bottom in _spans(mask.shape[0]):
-            for left, right in _spans(mask.shape[1]):
-                if (counts := class_counts([mask[top:bottom, left:right]], classes)).any():
-                    crops.append((image, mask, (top, bottom, left, right), counts))
+        for tile in tiles(mask.shape, [even_side(length, LONGEST_CROP) for length in mask.shape], margin):
+            if (counts := class_counts([mask[tile.core]], classes)).any():
+                crops.append((image, mask, tile, counts))
     order = torch.randperm(len(crops), generator=generator).tolist()
     offers = torch.stack([crops[index][3] for index in order])
     chosen: dict[int, Example] = {}
@@ -74,21 +76,9 @@ def labelled_crops(
         pick = int((offers[:, neediest] > 0).max(0).indices)
         have += offers[pick]
         offers[pick] = 0
-        image, mask, box, _ = crops[order[pick]]
-        chosen[order[pick]] = crop = _crop(image, mask, box, margin)
-        pixels -= crop.mask.numel()
+        image, mask, tile, _ = crops[order[pick]]
+        inner = torch.full(mask[tile.padded].shape, -1)
+        inner[tile.inner] = mask[tile.core]
+        chosen[order[pick]] = Example(image[..., *tile.padded], inner)
+        pixels -= inner.numel()
     return [chosen[index] for index in sorted(chosen)]
-
-
-def _spans(length: int, longest: int = 768) -> list[tuple[int, int]]:
-    count = -(-length // longest)
-    return [(length * i // count, length * (i + 1) // count) for i in range(count)]
-
-
-def _crop(image: Tensor, mask: Tensor, box: tuple[int, int, int, int], margin: int) -> Example:
-    top, bottom, left, right = box
-    y, x = max(top - margin, 0), max(left - margin, 0)
-    image = image[..., y : bottom + margin, x : right + margin]
-    inner = torch.full(image.shape[2:], -1)
-    inner[top - y : bottom - y, left - x : right - x] = mask[top:bottom, left:right]
-    return Example(image, inner)

@@ -57,11 +57,11 @@ class HistogramScorer(Scorer):
             return window_emd(codes, self.models, self.recipe.window, self.ground)
         return window_score(codes, self.models, self.recipe.window, self.embedding)
 
-    def fit(self, examples: Sequence[Example], generator: torch.Generator, *, samples: bool) -> None:
+    def fit(self, examples: Sequence[Example], generator: torch.Generator) -> None:
         self.fit_textons(examples, generator)
         coded = [Example(self.codes(image), mask) for image, mask in examples]
         self.set_classes(self._class_histograms(coded, generator))
-        if self.recipe.label == "expansion":
+        if self.recipe.label != "nearest":
             self.smooth_by_mean_cost(examples)
 
     def fit_textons(self, examples: Sequence[Example], generator: torch.Generator) -> None:

@@ -27,7 +27,7 @@ class MixtureScorer(Scorer):
         probabilities = torch.stack([mixture(vectors) for mixture in self.mixtures], 1).softmax(1)
         return 1 - window_mean(probabilities, self.recipe.window)
 
-    def fit(self, examples: Sequence[Example], generator: torch.Generator, *, samples: bool) -> None:
+    def fit(self, examples: Sequence[Example], generator: torch.Generator) -> None:
         self.fit_axes(examples, generator)
         vectors = draw_vectors(examples, self.vectors, self.classes, VECTORS_A_CLASS, generator)
         # One floor for all classes, so that a flat class is no infinitely sharp peak.
@@ -38,5 +38,5 @@ class MixtureScorer(Scorer):
             )
             for points in vectors
         )
-        if self.recipe.label == "expansion":
+        if self.recipe.label != "nearest":
             self.smooth_by_mean_cost(examples)

@@ -9,10 +9,14 @@ from torch import Tensor, nn
 from torchtex.costs.examples import Example, draw_vectors
 from torchtex.features.descriptor import to_grey
 from torchtex.features.registry import make_descriptor
+from torchtex.features.tiling import in_tiles
 from torchtex.recipes import Recipe
 from torchtex.textons.pca import PCA
 
 VECTORS_AN_AXIS = 1000
+GRID = 64  # tiles start on multiples of this, so that the cells of every level line up
+CPU_FLOATS, GPU_FLOATS = 1 << 27, 1 << 30
+CACHED_PIXELS = 1 << 18  # small images are scored together on the CPU, up to this many pixels
 
 
 class Setting(NamedTuple):
@@ -21,14 +25,17 @@ class Setting(NamedTuple):
     stride: int = 1  # the side of a cell of costs, in pixels
     smoothing: float = 0.0  # the Potts weight between pixels
     patch_share: float = 0.0  # the part of the costs that comes straight from the patch mixtures
-    patches_first: bool = False  # whether the patch mixtures make the first guess, or a network does
+    layout: int = 0  # of the context scorer's parts
+    temperature: float = 1.0  # that turns costs into probabilities
+
+    @classmethod
+    def from_tensor(cls, state: Tensor) -> "Setting":
+        stride, smoothing, patch_share, layout, temperature = state.tolist()
+        return cls(int(stride), smoothing, patch_share, int(layout), temperature)
 
 
 class Scorer(nn.Module):
-    """Maps images `(B, C, H, W)` to a cost per class for each cell of `stride` x `stride` pixels.
-
-    The shapes of its buffers follow from the constructor's arguments alone, so a saved state always fits.
-    """
+    """Maps images `(B, C, H, W)` to a cost per class for each cell of `stride` x `stride` pixels."""
 
     reach: int  # how many pixels away a descriptor's value can change a cost
     connectivity = 4
@@ -58,8 +65,14 @@ class Scorer(nn.Module):
         """Roughly the memory that scoring takes, which sets the size of a tile."""
         return 2 * self.described_depth + 4 * self.classes + 4
 
-    def fit(self, examples: Sequence[Example], generator: torch.Generator, *, samples: bool) -> None:
-        """`samples` says that each example is one texture, and so shows nothing of the regions' shapes."""
+    def in_tiles(self, batch: Tensor) -> Tensor:
+        """The costs of any batch, in bounded memory."""
+        pixels = (CPU_FLOATS if batch.is_cpu else GPU_FLOATS) // self.floats_a_pixel
+        if batch.is_cpu:
+            pixels = min(pixels, max(CACHED_PIXELS, batch.shape[2] * batch.shape[3]))
+        return in_tiles(self, batch, max(pixels, 1), self.radius, GRID, self.setting.stride)
+
+    def fit(self, examples: Sequence[Example], generator: torch.Generator) -> None:
         raise NotImplementedError
 
     def fit_axes(self, examples: Sequence[Example], generator: torch.Generator) -> None:
@@ -89,10 +102,18 @@ class Scorer(nn.Module):
         return torch.tensor(self.setting, dtype=torch.float64)
 
     def set_extra_state(self, state: Tensor) -> None:
-        stride, smoothing, patch_share, patches_first = state.tolist()
-        self.setting = Setting(int(stride), smoothing, patch_share, bool(patches_first))
+        self.setting = Setting.from_tensor(state)
 
     def smooth_by_mean_cost(self, examples: Sequence[Example]) -> None:
         """The thesis's Potts weight: as large as the average cost (section 6.1)."""
         costs = torch.cat([self(image)[0].mean(0)[mask >= 0] for image, mask in examples])
         self.setting = Setting(smoothing=max(float(costs.mean()), 0))
+
+
+def enlarged(cells: Tensor, side: int) -> Tensor:
+    """Each value of `(..., h, w)` fills a square of this side."""
+    if side == 1:
+        return cells
+    *leading, height, width = cells.shape
+    squares = cells[..., :, None, :, None].expand(*leading, height, side, width, side)
+    return squares.reshape(*leading, height * side, width * side)

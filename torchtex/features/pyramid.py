@@ -1,14 +1,16 @@
 """Image pyramids (Burt and Adelson, 1983). A cell of level n lies over the middle of 2ⁿ x 2ⁿ pixels."""
 
 from torch import Tensor
-from torch.nn.functional import interpolate
+from torch.nn.functional import interpolate, pad
 
 from torchtex._kernels.halve import halve_maps, reference
 from torchtex._modes import is_differentiated
 
 
 def halve(maps: Tensor) -> Tensor:
-    """The next coarser level of `(B, C, H, W)`, by the weights 1, 3, 3, 1. H and W must be even."""
+    """The next coarser level of `(B, C, H, W)`, by the weights 1, 3, 3, 1. An odd side rounds up."""
+    if maps.shape[2] % 2 or maps.shape[3] % 2:
+        maps = pad(maps, (0, maps.shape[3] % 2, 0, maps.shape[2] % 2), "replicate")
     return reference(maps) if is_differentiated(maps) else halve_maps(maps)
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from torchtex.files.atomic import MARK, write_atomically
 
-FORMAT_VERSION = 2  # version 1 lacks only entries that have defaults
+FORMAT_VERSION = 3
 
 
 def write_model(path: str | os.PathLike[str], header: Mapping[str, Any], state: Mapping[str, Tensor]) -> None:
@@ -28,7 +28,8 @@ def write_model(path: str | os.PathLike[str], header: Mapping[str, Any], state: 
     write_atomically(path, save(tensors, {**metadata, "sha256": _checksum(metadata["model"], tensors)}))
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read_model(path: str | os.PathLike[str]) -> tuple[int, dict[str, Any], dict[str, Tensor]]:
+    """The file's format version, header and tensors."""
     Path(path).open("rb").close()  # so that a missing file raises the usual error
     try:
         with safe_open(path, "pt") as file:
@@ -39,7 +40,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, 
         raise ValueError(f"{path} is damaged or is not a model file: {error}") from error
     if metadata.get("sha256") != _checksum(metadata.get("model", ""), tensors):
         raise ValueError(f"{path} is damaged: its contents do not match their checksum")
-    return json.loads(metadata["model"]), tensors
+    return int(metadata["format_version"]), json.loads(metadata["model"]), tensors
 
 
 def _check_format(path: str | os.PathLike[str], metadata: Mapping[str, str]) -> None:

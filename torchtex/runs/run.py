@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from torchtex._checks import check_integer, checked_device
+from torchtex._progress import progress_bar
 from torchtex.files.atomic import ForeignFileError, remove_partial_files, write_atomically
 from torchtex.files.raster import Layers
 from torchtex.files.spacing import Spacing
@@ -25,7 +26,6 @@ from torchtex.runs.overlays import draw_overlay
 from torchtex.runs.pieces import cause_of
 from torchtex.runs.pipeline import Pipeline
 from torchtex.runs.plan import Plan
-from torchtex.runs.progress import progress_bar
 from torchtex.runs.records import record, rows_folder, table_of
 from torchtex.runs.segmenting import Labels
 from torchtex.runs.sheets import Rows, check_sheet, is_our_sheet, write_sheet

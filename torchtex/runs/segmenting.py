@@ -13,7 +13,7 @@ from torch import Tensor
 from torchtex._checks import check_integer
 from torchtex._tiles import round_up
 from torchtex.clustering.run import cluster
-from torchtex.costs.tiles import GRID
+from torchtex.costs.scorer import GRID
 from torchtex.files.labels import as_rgb, label_pixels, unlabelled_value
 from torchtex.files.raster import Decoded, Header, Raster
 from torchtex.files.results import Layout, Style

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from torchtex._progress import progress_bar
 from torchtex.files.folders import is_zarr
 from torchtex.files.pixels import read_header
 from torchtex.files.raster import Header, Layers
@@ -20,7 +21,6 @@ from torchtex.runs import ranks
 from torchtex.runs.earlier import Earlier
 from torchtex.runs.naming import is_folder, name_outputs
 from torchtex.runs.parallel import chunks, ordered_map
-from torchtex.runs.progress import progress_bar
 from torchtex.runs.stamps import OVERLAYS, RESULT, Stamp, file_digest, input_digest
 
 READERS, FILES_A_READ = 4, 64

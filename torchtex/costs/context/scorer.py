@@ -1,101 +1,112 @@
-"""The default scorer, and how it is fitted to samples or to masks."""
+"""The default scorer: cues, perhaps a first guess, and a network that weighs them."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from torchtex._kernels.filter import reflect
-from torchtex.costs.context.bands import Bands
-from torchtex.costs.context.collage import CELLS, collages
-from torchtex.costs.context.cues import CELL
-from torchtex.costs.context.nuisances import unevenness
-from torchtex.costs.context.stack import Stack
-from torchtex.costs.context.tuning import (
-    AFTER_NETWORK,
-    AFTER_PATCHES,
-    CONNECTIVITY,
-    errors,
-    handicap,
-    hold_out,
-)
-from torchtex.costs.examples import Example, draw_vectors
+from torchtex._tiles import ceil_div
+from torchtex.costs.context.folds import FOLDS
+from torchtex.costs.context.network import Network
+from torchtex.costs.context.patches import DEAREST, PatchMixtures
 from torchtex.costs.scorer import Scorer, Setting
+from torchtex.cues.bands import Bands
+from torchtex.cues.cues import Cues, whole_cells
+from torchtex.cues.derivatives import Derivatives, Texture
+from torchtex.cues.source import Intensities, Levels
+from torchtex.features.descriptor import concatenate
+from torchtex.features.pyramid import pyramid
 from torchtex.recipes import Recipe
 
-MOST_COLLAGES = 48
+UNITS = 24  # of each member of the committee, unless there are many classes
+
+
+class Layout(NamedTuple):
+    """A scorer's parts. A saved model holds its place in `LAYOUTS`, so that list only ever grows."""
+
+    guess: str | None = None  # what gives the first guess: "patches" or a "network"
+    bands: int = 16
+    textured_bands: int = 3
+    derivatives: type[Derivatives] = Texture
+    levels: int = 7
+    hidden: tuple[int, ...] | None = None  # the least widths of the layers, where they are not a committee's
+
+
+_FORMAT_2 = Layout("network", 8, 8, Derivatives, 6, (48, 24))
+LAYOUTS = (
+    FROM_MASKS := Layout(),
+    FROM_SAMPLES := Layout("patches", bands=8, levels=6),
+    _FORMAT_2,
+    _FORMAT_2._replace(guess="patches"),
+)
 
 
 class ContextScorer(Scorer):
-    """Costs from texture cues and patch mixtures, weighed over windows from 1 to about 100 pixels."""
+    """Costs from texture cues over windows from 1 to about 200 pixels.
 
-    reach = 160  # what lies further off has almost no weight
-    connectivity = CONNECTIVITY
+    Feeding a classifier the surroundings of an earlier guess is auto-context (Tu and Bai, 2010).
+    """
+
+    reach = 192
+    connectivity = 8
 
     def __init__(self, recipe: Recipe, channels: int, classes: int) -> None:
         super().__init__(recipe, channels, classes)
-        self.bands = Bands(self.depth)
-        self.stack = Stack(len(self.bands.matrix), classes, recipe.components)
+        self.units = max(UNITS, 2 * classes)
+        self.arrange(FROM_MASKS)
+
+    def arrange(self, layout: Layout) -> None:
+        """Make untrained parts, on the device of the last ones."""
+        device = self.bands.mean.device if hasattr(self, "bands") else torch.device("cpu")
+        self.setting = self.setting._replace(layout=LAYOUTS.index(layout))
+        self.bands: Bands = Bands(self.depth, layout.bands)
+        count, classes = self.bands.count, self.classes
+        derivatives = layout.derivatives(min(count, layout.textured_bands), layout.levels)
+        self.cues = Cues([Intensities(count, layout.levels), derivatives])
+        guesses = ["guess"] * 2 * classes * bool(layout.guess)
+        self.kinds = [kinds + guesses * bool(level) for level, kinds in enumerate(self.cues.kinds)]
+        hidden = (
+            [max(width, 2 * classes) for width in layout.hidden] if layout.hidden else [FOLDS * self.units]
+        )
+        self.network = Network([sum(map(len, self.kinds)), *hidden, classes])
+        self.guess: PatchMixtures | Network | None = None
+        if layout.guess == "patches":
+            self.guess = PatchMixtures(count, classes, self.recipe.components)
+        elif layout.guess:
+            self.guess = Network([sum(map(len, self.cues.kinds)), *hidden, classes])
+        self.to(device)
 
     @property
     def floats_a_pixel(self) -> int:
-        return super().floats_a_pixel + 40 * len(self.bands.matrix)
+        return super().floats_a_pixel + 4 * self.bands.count + 12 * len(self.kinds[0])
 
     def forward(self, batch: Tensor) -> Tensor:
-        height, width = (-(-side // self.setting.stride) for side in batch.shape[2:])
-        (costs,) = self.stack(_whole_cells(self.bands(self.vectors(batch))), [self.setting])
-        return costs[..., :height, :width]
+        levels, stride = self.levels(self.bands(self.vectors(batch))), self.setting.stride
+        costs = self.costs(self.network(levels, stride), levels, self.setting.patch_share)
+        return costs[..., : ceil_div(batch.shape[2], stride), : ceil_div(batch.shape[3], stride)]
 
-    def fit(self, examples: Sequence[Example], generator: torch.Generator, *, samples: bool) -> None:
-        pixels = draw_vectors(examples, self.vectors, self.classes, 5000, generator)
-        self.bands.fit(torch.cat(pixels), torch.stack([members.mean(0) for members in pixels]))
-        examples = [Example(self.bands(self.vectors(image)), mask) for image, mask in examples]
-        fit = self._fit_samples if samples else self._fit_masks
-        self.setting = fit(examples, generator)
+    def levels(self, bands: Tensor) -> Levels:
+        """The cues, and after them at each level but the finest, two maps a class of any first guess."""
+        finest, *coarser = cues = self.cues(bands := whole_cells(bands))
+        if self.guess is None:
+            return cues
+        if isinstance(self.guess, PatchMixtures):
+            guess = self.guess(bands)
+        else:
+            logarithms = self.guess(cues, 2).log_softmax(1)
+            guess = torch.cat([logarithms.exp(), logarithms.clamp(min=-DEAREST)], 1)
+        return [
+            finest,
+            *(concatenate(pair, 1) for pair in zip(coarser, pyramid(guess, len(coarser)), strict=True)),
+        ]
 
-    def _fit_samples(self, samples: Sequence[Example], generator: torch.Generator) -> Setting:
-        change = unevenness(samples)
-        self.stack.fit_patches([_padded(sample) for sample in samples], change, generator)
-        count = 4 + self.classes + (len(samples) - self.classes) // 4
-        training = collages(samples, min(count, MOST_COLLAGES), change, generator)
-        self.stack.fit_networks(training, generator, patches_first=True, collaged=True)
-        sharp, *_, gentle, strong = AFTER_PATCHES
-        if self.recipe.label == "nearest":
-            return sharp
-        testing = collages(samples, -(-self.classes // CELLS**2), change, generator)
-        sharp_rate, gentle_rate, strong_rate = errors(self.stack, testing, [sharp, gentle, strong])
-        if sharp_rate < min(0.005, strong_rate):  # the pixels alone place every border
-            return sharp
-        # New images differ more from the samples than collages do, so the strong cut wins unless it harms.
-        return strong if strong_rate < 3 * gentle_rate else gentle
+    def costs(self, logits: Tensor, levels: Levels, patch_share: float) -> Tensor:
+        evidence = logits.log_softmax(1).clamp_(min=-DEAREST)
+        if patch_share:
+            evidence.lerp_(levels[1][:, -2 * self.classes :].unflatten(1, (2, -1)).mean(1), patch_share)
+        return evidence.neg_()
 
-    def _fit_masks(self, examples: Sequence[Example], generator: torch.Generator) -> Setting:
-        examples = [_padded(example) for example in examples]
-        training, held = hold_out(examples, self.classes, generator)
-        rates: dict[Setting, float] = {}
-        # A wide descriptor carries training pixels into the held-out blocks, and patches memorise them.
-        wide = self.radius - self.reach > 8
-        for ladder in [AFTER_NETWORK] if wide else [AFTER_NETWORK, AFTER_PATCHES]:
-            settings = ladder[:1] if self.recipe.label == "nearest" else ladder
-            self._train(training, settings[0], generator, trial=True)
-            rates.update(zip(settings, errors(self.stack, examples, settings, held).tolist(), strict=True))
-        best = min(rates, key=lambda setting: rates[setting] * handicap(setting))
-        self._train(examples, best, generator, trial=False)
-        return best
-
-    def _train(
-        self, examples: Sequence[Example], setting: Setting, generator: torch.Generator, *, trial: bool
-    ) -> None:
-        if setting.patches_first:
-            self.stack.fit_patches(examples, 1, generator)
-        self.stack.fit_networks(examples, generator, patches_first=setting.patches_first, trial=trial)
-
-
-def _whole_cells(bands: Tensor) -> Tensor:
-    return reflect(bands, 0, -bands.shape[3] % CELL, 0, -bands.shape[2] % CELL)
-
-
-def _padded(example: Example) -> Example:
-    height, width = example.mask.shape
-    mask = torch.nn.functional.pad(example.mask, (0, -width % CELL, 0, -height % CELL), value=-1)
-    return Example(_whole_cells(example.image), mask)
+    def set_extra_state(self, state: Tensor) -> None:
+        """PyTorch loads this before the parts, whose shapes depend on it."""
+        self.arrange(LAYOUTS[Setting.from_tensor(state).layout])
+        super().set_extra_state(state)

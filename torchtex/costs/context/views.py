@@ -1,0 +1,38 @@
+"""An image's cues as it is, and as it might have been: nearer or further, softer, starker."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from torchtex.cues.cues import vectors_at
+from torchtex.cues.source import Levels
+from torchtex.features.filtering import gaussian_blur
+
+ZOOMS = -0.25, -0.1, 0.2  # logarithms of the other views' magnifications
+GAIN, BLUR = 0.15, 0.3  # standard deviations of the logarithm of contrast, and of the share of a blurred copy
+
+
+class View(NamedTuple):
+    levels: Levels
+    zoom: tuple[float, float] = 1, 1  # down and across
+
+    def vectors_at(self, y: Tensor, x: Tensor) -> Tensor:
+        """The `(N, D)` cues at these pixels of the image itself."""
+        return vectors_at(self.levels, (y + 0.5) * self.zoom[0] - 0.5, (x + 0.5) * self.zoom[1] - 0.5)
+
+
+def other_views(
+    describe: Callable[[Tensor], Levels], bands: Tensor, generator: torch.Generator
+) -> Iterator[View]:
+    """One view of `(1, C, H, W)` for each of `ZOOMS`."""
+    height, width = bands.shape[2:]
+    level, softening = bands.mean((2, 3), keepdim=True), gaussian_blur(bands, 1.0) - bands
+    for zoom in ZOOMS:
+        gain, blur = torch.randn(2, generator=generator).tolist()
+        size = [max(round(side * math.exp(zoom)), 1) for side in (height, width)]
+        changed = level.lerp(bands.add(softening, alpha=BLUR * blur), math.exp(GAIN * gain))
+        yield View(describe(interpolate(changed, size, mode="bicubic")), (size[0] / height, size[1] / width))

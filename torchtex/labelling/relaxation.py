@@ -1,0 +1,59 @@
+"""Relaxation: smooth labels from a blur and a softmax, so that the work never leaves the device."""
+
+import math
+from typing import NamedTuple
+
+from torch import Tensor
+from torch.nn.functional import pad
+
+from torchtex._checks import check_choice, check_float
+from torchtex.features.descriptor import at_least_single
+from torchtex.features.filtering import gaussian_blur
+from torchtex.features.pyramid import double, halve
+
+
+class Stage(NamedTuple):
+    rounds: int
+    sigma: float  # of the blur, in the level's own cells
+    sharpness: float  # the inverse temperature, for each pixel along a cell's side
+
+
+# From the pixels to cells of 8. They gave the lowest energy for their time on generated mosaics.
+STAGES = Stage(2, 0.96, 2.56), Stage(4, 1.44, 1.6), Stage(4, 1.44, 1.6), Stage(4, 1.0, 2.56)
+# What a unit of blurred agreement is worth, in edges. A border cuts 0.41 times as many of four neighbours.
+TENSION = {8: 6.5, 4: 2.7}
+CELL_COST = 9.0  # in edges: no pixel pays more to join its neighbours, so none should weigh more in its cell
+PIXEL_COST = 30.0  # in edges: dearer labels are out of reach, and their shares would be slow denormal numbers
+CELL = 2 ** (len(STAGES) - 1)
+
+
+def relax(costs: Tensor, weight: float, *, connectivity: int = 8) -> Tensor:
+    """Labels (B, H, W) of low `potts_energy` for costs (B, C, H, W), on their device and in one graph.
+
+    It is annealed threshold dynamics on a pyramid (Merriman, Bence and Osher, 1992; Esedoglu and Otto, 2015).
+    A cost of +inf forbids its label.
+    """
+    check_float(costs, "costs", "B, C, H, W")
+    check_choice(connectivity, "connectivity", (4, 8))
+    if not isinstance(weight, (int, float)) or not 0 <= weight < math.inf:
+        raise ValueError(f"weight must be a number of at least 0, got {weight!r}")
+    if not weight or not costs.numel():
+        return costs.min(1).indices
+    height, width = costs.shape[2:]
+    costs = at_least_single(costs.detach())
+    gains = ((costs.amin(1, keepdim=True) - costs) / weight).clamp_(min=-PIXEL_COST)
+    if height % CELL or width % CELL:
+        gains = pad(gains, (0, -width % CELL, 0, -height % CELL), "replicate")
+    levels = [gains, halve(gains.clamp(min=-CELL_COST))]
+    while len(levels) < len(STAGES):
+        levels.append(halve(levels[-1]))
+
+    logits = None
+    for level, (rounds, sigma, sharpness) in reversed(list(enumerate(STAGES))):
+        evidence = levels[level] * (sharpness * 2**level)
+        logits = evidence if logits is None else double(logits)
+        for _ in range(rounds):
+            agreement = gaussian_blur(logits.softmax(1), sigma)
+            logits = evidence.add(agreement, alpha=sharpness * TENSION[connectivity] / sigma)
+    assert logits is not None
+    return logits[..., :height, :width].max(1).indices
