@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--subset", action="store_true", help="pass over images and masks that do not pair")
     add("--names", nargs="+", metavar="NAME", help="of the classes, in order, for areas.csv")
     add("--spacing", nargs="+", metavar="Z,Y,X", help="take stacks as volumes of such voxels: 5,0.2,0.2um")
+    add("--smoothing", type=float, metavar="WEIGHT", help="0 for none (default: chosen by the fit)")
     add_stack(parser)
     add_recipe_options(parser, fitting=True)
     add_device(parser)

@@ -1,9 +1,11 @@
 """What `torchtex fit` does: it checks that the classes are ones that a user drew, fits, and reports."""
 
 import argparse
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
@@ -20,7 +22,7 @@ LEAST_FOUND = 0.05  # of a class's labelled pixels, for a model to count as find
 
 
 def fit_to_samples(arguments: argparse.Namespace) -> Segmenter:
-    recipe, device = chosen_recipe(arguments), chosen_device(arguments)
+    options, device = _options(arguments), chosen_device(arguments)
     classes = read_samples(arguments.samples, arguments.layers)
     if len(classes) < 2:
         raise ValueError(
@@ -29,17 +31,18 @@ def fit_to_samples(arguments: argparse.Namespace) -> Segmenter:
     _check_names(arguments.names, list(classes))
     with_same_channels({name: image for group in classes.values() for name, image in group.items()})
     samples = [[image.to(device) for image in group.values()] for group in classes.values()]
-    model = fit_samples(samples, recipe=recipe, seed=arguments.seed)
+    model = fit_samples(samples, **options)
     stems = [name if (arguments.samples / name).is_dir() else Path(name).stem for name in classes]
     model.names = arguments.names or (stems if len(set(stems)) == len(stems) else list(classes))
     print("classes:", ", ".join(f"{label} = {name}" for label, name in enumerate(arguments.names or classes)))
+    _report(model)
     return model
 
 
 def fit_to_masks(arguments: argparse.Namespace) -> Segmenter:
-    recipe, device = chosen_recipe(arguments), chosen_device(arguments)
-    options = {name: getattr(arguments, name) for name in ("ignore", "subset", "layers", "spacing")}
-    data = TrainingSet(arguments.images, arguments.masks, **options)
+    options, device = _options(arguments), chosen_device(arguments)
+    reading = {name: getattr(arguments, name) for name in ("ignore", "subset", "layers", "spacing")}
+    data = TrainingSet(arguments.images, arguments.masks, **reading)
     images, masks = zip(*(data[index] for index in range(len(data))), strict=True)
     _check_channels(data, images)
     shares = _shares(masks)
@@ -47,13 +50,30 @@ def fit_to_masks(arguments: argparse.Namespace) -> Segmenter:
     _check_names(arguments.names, [_spelt(value, data) for value in shares])
     _describe(data, shares, arguments.names)
     images = tuple(image.to(device) for image in images)
-    volume = {"spacing": data.spacing.sides} if data.spacing else {}
-    model = fit(images, masks, recipe=recipe, seed=arguments.seed, **volume)
+    model = fit(images, masks, **options, **({"spacing": data.spacing.sides} if data.spacing else {}))
     _check_finds(model, images, masks, data, shares)
     model.colour_masks, model.names = data.legend.colours, arguments.names
     if data.legend.palette.keys() >= shares.keys():
         model.palette = [data.legend.palette[value] for value in shares]
+    _report(model)
     return model
+
+
+def _options(arguments: argparse.Namespace) -> dict[str, Any]:
+    recipe = chosen_recipe(arguments)
+    return {"recipe": recipe, "seed": arguments.seed, "smoothing": arguments.smoothing, "progress": True}
+
+
+def _report(model: Segmenter) -> None:
+    """The scores on labelled pixels that were held out of training, if the recipe holds any out."""
+    if not model.validation:
+        return
+    accuracy, *ious = (
+        "-" if score is None or math.isnan(score) else f"{score:.1%}"
+        for score in (model.validation["accuracy"], *model.validation["iou"])
+    )
+    listed = ", ".join(f"{name}: {iou}" for name, iou in zip(model.class_names, ious, strict=True))
+    print(f"held-out accuracy {accuracy}; held-out IoU of class {listed}")
 
 
 def _shares(masks: Sequence[Tensor]) -> dict[int, float]:
