@@ -2,7 +2,9 @@
 
 import copy
 import csv
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import zarr
@@ -10,6 +12,7 @@ from PIL import Image
 
 from tests.scenes import disc, grain
 from torchtex.cli import main
+from torchtex.files.results import Layout
 
 
 def scene(rows=48, columns=48):
@@ -28,6 +31,12 @@ def ome_zarr(name, volume, spacing=(2.0, 0.5, 0.5)):
     axes = [{"name": axis, "type": "space", "unit": "micrometer"} for axis in "zyx"]
     level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": spacing}]}
     group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": [level]}]
+
+
+@contextmanager
+def tiles_of(side, kind):
+    with patch.object(kind, "layout", lambda _, header: Layout(header.sizes, side)):
+        yield
 
 
 def labels_of(model, pixels):

@@ -43,6 +43,13 @@ def test_every_type_of_file_gets_the_labels_of_the_model(model, as_if_on_a_gpu, 
     assert {dtype for dtype, *_ in traffic} == {torch.uint8, torch.uint16, torch.int16, torch.float32}
 
 
+def test_the_default_sends_bytes_and_gets_bytes(default_model, as_if_on_a_gpu, traffic):
+    save("a.png", pixels := scene(96, 96))
+    process_files(Segment(default_model), "a.png", "out", **as_if_on_a_gpu)
+    assert traffic == [(torch.uint8, {1}, 1)]
+    assert torch.equal(torchtex.read_mask("out/a.png"), labels_of(default_model, pixels))
+
+
 def test_batches_are_powers_of_two_and_large_scores_pass_by_the_tray(as_if_on_a_gpu, traffic, monkeypatch):
     monkeypatch.setattr(device, "TRAY_BYTES", 1 << 16)
     paths = [save(f"in/{index}.png") for index in range(19)]

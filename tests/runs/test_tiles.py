@@ -1,6 +1,5 @@
 """Huge images, tried small: the tiles shrink instead."""
 
-from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -12,17 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import torchtex
-from tests.runs.files import labels_of, save, scene, table
+from tests.runs.files import labels_of, save, scene, table, tiles_of
 from tests.scenes import grain
-from torchtex.files.raster import Header
-from torchtex.files.results import Layout
+from torchtex.files.raster import Header, lengths
 from torchtex.runs import Boundaries, Cluster, Features, Segment, overlays, process_files
-
-
-@contextmanager
-def tiles_of(side, kind):
-    with patch.object(kind, "layout", lambda _, header: Layout(header.sizes, side)):
-        yield
 
 
 def patchwork(rows, columns):
@@ -89,6 +81,21 @@ def test_tiles_through_a_device(model, as_if_on_a_gpu, storage):
     with tiles_of(64, Segment):
         process_files(Segment(model), "a.tif", "out", **as_if_on_a_gpu)
     assert torch.equal(torchtex.read_mask("out/a.png"), labels_of(model, pixels))
+
+
+@pytest.mark.parametrize("floats", [False, True])
+def test_a_tile_is_not_divided_again(default_model, floats):
+    header = Header(((9000, 9000),), 1, may_lack_data=floats)
+    labelling, detecting = Segment(default_model), Boundaries()
+    with (
+        patch.object(type(default_model.scorer), "forward", side_effect=lambda batch: batch) as score,
+        patch.object(
+            type(detecting.detector), "_detect", side_effect=lambda batch, thin: batch[:, 0]
+        ) as detect,
+    ):
+        for job, compute in (labelling, labelling.model.score), (detecting, detecting.detector):
+            compute(torch.rand(1, 1, *max(lengths(tile.padded) for _, tile in job.parts(header))))
+    assert (score.call_count, detect.call_count) == (1, 1)
 
 
 def test_boundaries_and_their_overlay_share_one_exposure():

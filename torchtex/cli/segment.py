@@ -19,6 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--classes", type=class_count, metavar="N|auto", help="find this many classes in each image"
     )
     add_batch_options(parser, volumes=True)
+    add(
+        "--probabilities",
+        type=Path,
+        metavar="DIR",
+        help="also write each class's probability, in this folder",
+    )
+    add("--smoothing", type=float, metavar="WEIGHT", help="in place of the model's own; 0 for none")
     add("--objects", action="store_true", help="also measure each connected object, in objects.csv")
     add_recipe_options(parser)
 
@@ -34,6 +41,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError(
             f"--{next(iter(given))} goes with --classes: a model keeps the recipe it was fitted with"
         )
+    for name in "probabilities", "smoothing":
+        if not arguments.model and getattr(arguments, name) is not None:
+            raise ValueError(f"--{name} goes with --model")
     return run_batch(arguments, lambda _: _job(arguments))
 
 
@@ -43,7 +53,7 @@ def _job(arguments: argparse.Namespace) -> "Job":
     from torchtex.segmenter import MOST_CLASSES
 
     if arguments.model:
-        return Segment(arguments.model)
+        return Segment(arguments.model, smoothing=arguments.smoothing)
     classes = None if arguments.classes == "auto" else arguments.classes
     check_integer(classes or 1, "--classes", 1, MOST_CLASSES)
     return Cluster(classes, recipe=chosen_recipe(arguments), seed=arguments.seed)

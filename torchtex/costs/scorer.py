@@ -39,6 +39,7 @@ class Scorer(nn.Module):
 
     reach: int  # how many pixels away a descriptor's value can change a cost
     connectivity = 4
+    whole_pixels = 0  # an image of up to so many is never divided, as it may be a tile already
 
     def __init__(self, recipe: Recipe, channels: int, classes: int) -> None:
         super().__init__()
@@ -70,7 +71,8 @@ class Scorer(nn.Module):
         pixels = (CPU_FLOATS if batch.is_cpu else GPU_FLOATS) // self.floats_a_pixel
         if batch.is_cpu:
             pixels = min(pixels, max(CACHED_PIXELS, batch.shape[2] * batch.shape[3]))
-        return in_tiles(self, batch, max(pixels, 1), self.radius, GRID, self.setting.stride)
+        pixels = max(pixels, min(self.whole_pixels, batch.shape[2] * batch.shape[3]), 1)
+        return in_tiles(self, batch, pixels, self.radius, GRID, self.setting.stride)
 
     def fit(self, examples: Sequence[Example], generator: torch.Generator) -> None:
         raise NotImplementedError

@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 
 from torchtex._tiles import round_up
-from torchtex.boundaries.detector import BoundaryDetector
+from torchtex.boundaries.detector import TILE, BoundaryDetector
 from torchtex.boundaries.exposure import Range, sample_step, value_range
 from torchtex.boundaries.loading import load_boundaries
 from torchtex.boundaries.overlay import inked
 from torchtex.features.missing import FILL_REACH
 from torchtex.files.raster import Decoded, Header, Raster
 from torchtex.files.results import Layout
-from torchtex.runs.job import TILE_SIDE, Job, Scale, Tensors, own_copy
+from torchtex.runs.job import MOST_WHOLE_PIXELS, TILE_SIDE, Job, Scale, Tensors, own_copy, tiled_past
 from torchtex.runs.stamps import RESULT, Stamp
+
+TILE_GRID = 64  # a multiple of every detector's cell, and of the 16 that a TIFF's tiles need
 
 
 class Boundaries(Job):
@@ -32,6 +34,11 @@ class Boundaries(Job):
 
     def takes(self, bands: int) -> bool:
         return bands in (1, 3)
+
+    def layout(self, header: Header) -> Layout:
+        """A tile with its halo is no larger than the detector's own, so it is not divided again."""
+        spare = self.halo(header) - self.detector.reach
+        return tiled_past(header, MOST_WHOLE_PIXELS, TILE - round_up(2 * spare, TILE_GRID))
 
     def halo(self, header: Header) -> int:
         return round_up(self.detector.reach + FILL_REACH * header.may_lack_data, self.detector.cell)

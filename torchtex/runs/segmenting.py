@@ -3,7 +3,7 @@
 import copy
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_integer
+from torchtex._preparation import sample_pixels
 from torchtex._tiles import round_up
 from torchtex.clustering.run import cluster
 from torchtex.costs.scorer import GRID
@@ -27,6 +28,8 @@ from torchtex.segmenter import MOST_CLASSES, Segmenter, load
 
 HALO = 192  # at least: a cut is settled by what lies this near
 MOST_CLUSTERED_PIXELS = 1 << 26
+MOST_TILE_FLOATS = 3 << 27  # a model that needs more for a tile divides it again
+SAMPLED_PIXELS = 4096  # of each window, for the scale
 TINT = 0.45
 UNFAMILIAR = "unfamiliar"
 
@@ -85,7 +88,10 @@ class Segment(Labels):
             model.smoothing = smoothing
         super().__init__(model, model.smoothing)
         self.model, self.name, self.probabilities = model, name, False
-        self.finishes = bool(model.smoothing or model.recipe.refine)
+        self.finishes = bool((model.smoothing and model.recipe.label == "expansion") or model.recipe.refine)
+        self.margin = max(round_up(model.scorer.radius, GRID), HALO)
+        if (pixels := (TILE_SIDE + 2 * self.margin) ** 2) * model.scorer.floats_a_pixel <= MOST_TILE_FLOATS:
+            model.scorer.whole_pixels = pixels
         self.values: list[int] = model.values.tolist()
         self.unlabelled = unlabelled_value(self.values, model.colour_masks)  # values that no file holds fail
 
@@ -108,18 +114,29 @@ class Segment(Labels):
         return max(self.model.classes * (self.finishes + self.probabilities), 1)
 
     def halo(self, header: Header) -> int:
-        return max(round_up(self.model.scorer.radius, GRID) + GRID, HALO)
+        return self.margin
+
+    def check(self, samples: Iterable[Decoded]) -> None:
+        if self.model.scale is not None:
+            images = [torch.from_numpy(sample.floats()) for sample in samples]
+            pooled = images[0] if len(images) == 1 else _pooled(images)
+            self.model.check_scale(pooled[None])
 
     def score(self, batch: Tensor, scale: Scale) -> Tensors:
         prepared, known = self.model.prepare(batch)
         image = prepared if self.model.recipe.refine else prepared[:, :0]
         scores = {"costs": self.model.score(prepared), "image": image, "known": known}
+        if (unfamiliar := self.model.unfamiliar(prepared)) is not None:
+            scores[UNFAMILIAR] = unfamiliar & known
         return scores if self.finishes else self.finish(scores)
 
     def finish(self, scores: Tensors) -> Tensors:
-        indices = self.model.label(scores.pop("costs"), scores.pop("image"))
-        numbers = _compact((indices + 1) * scores.pop("known"), self.model.classes)
-        return scores | {RESULT: numbers}
+        costs, known = scores.pop("costs"), scores.pop("known")
+        indices = self.model.label(costs, scores.pop("image"))
+        if self.probabilities:
+            scores[PROBABILITIES] = self.model.weigh(costs, indices, known).where(known[:, None], torch.nan)
+        numbers = indices.to(torch.uint8 if self.model.classes <= 0xFF else torch.int16)
+        return scores | {RESULT: numbers.add_(1).mul_(known)}
 
     def table(self, classes: np.ndarray, header: Header) -> np.ndarray:
         return label_pixels(self.values, self.unlabelled)
@@ -190,5 +207,6 @@ class Cluster(Labels):
         return super().tallied(stamp, tallies, style)
 
 
-def _compact(numbers: Tensor, classes: int) -> Tensor:
-    return numbers.to(torch.uint8 if classes <= 0xFF else torch.int16)
+def _pooled(images: Sequence[Tensor]) -> Tensor:
+    """Pixels from each of some `(C, H, W)` windows, as one row."""
+    return torch.cat([sample_pixels(image, SAMPLED_PIXELS) for image in images], 1)[:, None]
