@@ -248,3 +248,26 @@ def test_a_coloured_data_bar_among_grey_training_images():
         1,
         1,
     ]
+
+
+def test_classes_that_look_alike_give_no_model(refused):
+    tifffile.imwrite("images/a.tif", np.full_like(TRUTH, 9))
+    Image.fromarray(TRUTH).save("masks/a.png")
+    assert "finds only one class, so it is not saved: the classes look alike" in refused()
+
+
+def test_the_command_reports_held_out_scores_and_takes_a_smoothing(capsys):
+    Image.fromarray(TRUTH).save("masks/a.png")
+    command = "fit --images images --masks masks --names matrix disc --smoothing 1.5 -o model"
+    assert main(command.split()) == 0
+    model, said = torchtex.load("model"), capsys.readouterr().out
+    assert model.smoothing == 1.5
+    assert "fitting a 2-D model\n" in said
+    assert "IoU of class matrix: {:.1%}, disc: {:.1%}".format(*model.validation["iou"]) in said
+
+
+def test_a_stack_is_fitted_page_by_page_on_request(fitted):
+    about = {"axes": "ZYX", "spacing": 2, "unit": "um"}
+    for name, page in ("images", micrograph()), ("masks", TRUTH):
+        tifffile.imwrite(f"{name}/a.tif", np.stack([page] * 2), imagej=True, metadata=about)
+    assert "fitting a 2-D model, page by page" in fitted("--stack")[1]

@@ -1,10 +1,12 @@
 """What `torchtex fit` does: it checks that the classes are ones that a user drew, fits, and reports."""
 
 import argparse
-import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from torch import Tensor
@@ -12,13 +14,16 @@ from torch import Tensor
 from torchtex._preparation import with_same_channels
 from torchtex.cli.options import chosen_device
 from torchtex.cli.recipes import chosen_recipe
+from torchtex.costs.examples import Example
 from torchtex.files.colours import WHITE, parse_value
 from torchtex.files.training import TrainingSet, read_samples
 from torchtex.fitting import fit, fit_samples
+from torchtex.metrics.confusion import confusion_matrix
 from torchtex.segmenter import Segmenter
 
 BLANKS = 0, 0xFF, 0xFFFF, WHITE  # what a canvas holds before anything is drawn on it
-LEAST_FOUND = 0.05  # of a class's labelled pixels, for a model to count as finding it
+LEAST_FOUND = 0.02  # IoU, for a model to count as finding a class
+LEAST_BESIDE_BLANK = 0.15  # mean IoU: scribbles beside their blank reached 0.04, and real cracks 0.35
 
 
 def fit_to_samples(arguments: argparse.Namespace) -> Segmenter:
@@ -51,7 +56,7 @@ def fit_to_masks(arguments: argparse.Namespace) -> Segmenter:
     _describe(data, shares, arguments.names)
     images = tuple(image.to(device) for image in images)
     model = fit(images, masks, **options, **({"spacing": data.spacing.sides} if data.spacing else {}))
-    _check_finds(model, images, masks, data, shares)
+    _check_finds(model, [*map(Example, images, masks)], data, shares)
     model.colour_masks, model.names = data.legend.colours, arguments.names
     if data.legend.palette.keys() >= shares.keys():
         model.palette = [data.legend.palette[value] for value in shares]
@@ -69,7 +74,7 @@ def _report(model: Segmenter) -> None:
     if not model.validation:
         return
     accuracy, *ious = (
-        "-" if score is None or math.isnan(score) else f"{score:.1%}"
+        "-" if score is None else f"{score:.1%}"
         for score in (model.validation["accuracy"], *model.validation["iou"])
     )
     listed = ", ".join(f"{name}: {iou}" for name, iou in zip(model.class_names, ious, strict=True))
@@ -140,21 +145,37 @@ def _describe(data: TrainingSet, shares: dict[int, float], names: list[str] | No
 
 
 def _check_finds(
-    model: Segmenter,
-    images: Sequence[Tensor],
-    masks: Sequence[Tensor],
-    data: TrainingSet,
-    shares: dict[int, float],
+    model: Segmenter, examples: Sequence[Example], data: TrainingSet, shares: dict[int, float]
 ) -> None:
-    found: set[int] = set()
-    for image, mask in zip(images, masks, strict=True):
-        right = model(image[None])[0].cpu() == mask
-        found |= {v for v in shares if right[mask == v].float().mean() >= LEAST_FOUND}
-        if len(found) > 1:
-            return
+    """Held-out scores usually show that a model finds its classes. If not, it labels its training images."""
+    held_out = model.validation["iou"] if model.validation else [None] * len(shares)
+    ious = {value: iou for value, iou in zip(shares, held_out, strict=True) if iou is not None}
+    found = ious if len(ious) == len(shares) and _found(ious) > 1 else _training_ious(model, examples)
     largest = max(shares, key=shares.__getitem__)
-    name = _spelt(largest, data)
-    cause = "the classes look alike, or the masks do not lie on their images"
-    if largest in BLANKS and shares[largest] > 0.5:
-        cause = f"{name} is {shares[largest]:.1%} of the masks; if that is undrawn, pass --ignore {name}"
-    raise ValueError(f"the model finds only one class, so it is not saved: {cause}")
+    name, others = _spelt(largest, data), [(found | ious)[value] for value in shares if value != largest]
+    undrawn = largest in BLANKS and shares[largest] > 0.5 and data.ignore != "-1"
+    if undrawn and (_found(found) < 2 or fmean(others) < LEAST_BESIDE_BLANK):
+        raise ValueError(
+            f"the model finds little but one class, so it is not saved: {name} is {shares[largest]:.1%} of "
+            f"the masks, and the others' mean IoU is {fmean(others):.1%}. If {name} is what you left undrawn, "
+            f"pass --ignore {name}; if it is a class, label more of the others, or pass --ignore -1"
+        )
+    if _found(found) < 2:
+        raise ValueError(
+            "the model finds only one class, so it is not saved: the classes look alike, or the masks do not "
+            "lie on their images"
+        )
+
+
+def _found(ious: dict[int, float]) -> int:
+    return sum(iou >= LEAST_FOUND for iou in ious.values())
+
+
+def _training_ious(model: Segmenter, examples: Sequence[Example]) -> dict[int, float]:
+    """On as few of the images as hold every class."""
+    wanted, counts = set(model.values.tolist()), []
+    for image, mask in examples:
+        if wanted & (held := set(mask.unique().tolist())):
+            wanted -= held
+            counts.append(confusion_matrix(model(image[None])[0], mask))
+    return reduce(add, counts).iou
