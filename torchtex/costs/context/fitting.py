@@ -52,8 +52,18 @@ def fit_to_masks(
             Lesson(View(scorer.levels(bands)), other_views(scorer.levels, bands, generator), mask, folds)
         )
     committee, trained = _trained(scorer, lessons, 1 + len(ZOOMS), generator, advance)
-    _install(scorer, committee, class_bias(committee, lessons, trained))
+    install(scorer, committee, class_bias(committee, lessons, trained))
+    return choose_smoothing(scorer, committee, lessons, smoothing, advance)
 
+
+def choose_smoothing(
+    scorer: ContextScorer,
+    committee: Committee,
+    lessons: Sequence[Lesson],
+    smoothing: float | None,
+    advance: Advance,
+) -> Tensor:
+    """Set the scorer's smoothing, if none is given, and its temperature. Returns the held-out confusion."""
     settings = [
         scorer.setting._replace(smoothing=weight)
         for weight in (SMOOTHINGS if smoothing is None else [smoothing])
@@ -85,7 +95,7 @@ def fit_to_samples(
         for bands, mask, folds in collages(samples, count, change, generator)
     ]
     committee, trained = _trained(scorer, lessons, 1, generator, advance)
-    _install(scorer, committee, -trained.log())  # collages tell nothing of how common a class is
+    install(scorer, committee, -trained.log())  # collages tell nothing of how common a class is
 
     settings = [scorer.setting._replace(**choice) for choice in (SHARP, GENTLE, STRONG)]  # type: ignore[arg-type]
     if smoothing is not None:
@@ -104,7 +114,16 @@ def fit_to_samples(
 
 def work(examples: int, classes: int) -> int:
     """About how often a fit advances."""
-    return STEPS + STEPS_A_CLASS * classes + (2 + len(ZOOMS)) * examples
+    return steps_from_cold(classes) + (2 + len(ZOOMS)) * examples
+
+
+def steps_from_cold(classes: int) -> int:
+    return STEPS + STEPS_A_CLASS * classes
+
+
+def new_committee(scorer: ContextScorer, generator: torch.Generator) -> Committee:
+    committee = Committee(sum(map(len, scorer.kinds)), scorer.units, scorer.classes, generator)
+    return committee.to(scorer.bands.mean.device)
 
 
 def held_out_trials(
@@ -145,13 +164,12 @@ def _held_out_logits(committee: Committee, view: View, folds: Tensor, stride: in
 def _trained(
     scorer: ContextScorer, lessons: Sequence[Lesson], views: int, generator: torch.Generator, advance: Advance
 ) -> tuple[Committee, Tensor]:
-    committee = Committee(sum(map(len, scorer.kinds)), scorer.units, scorer.classes, generator)
-    committee.to(scorer.bands.mean.device)
-    steps, cast = STEPS + STEPS_A_CLASS * scorer.classes, colour_casts(scorer.bands)
+    committee = new_committee(scorer, generator)
+    steps, cast = steps_from_cold(scorer.classes), colour_casts(scorer.bands)
     return committee, train(committee, lessons, views, scorer.kinds, cast, steps, generator, advance)
 
 
-def _install(scorer: ContextScorer, committee: Committee, bias: Tensor) -> None:
+def install(scorer: ContextScorer, committee: Committee, bias: Tensor) -> None:
     committee.output_bias.add_(bias)
     scorer.network.layer0, scorer.network.layer1 = committee.layers()
 

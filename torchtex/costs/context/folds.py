@@ -13,12 +13,13 @@ LARGEST_SHARE = 0.7  # of a class, that one fold may hold
 BLOCKS, SIDES = 4, (16, 128)  # along an image's shorter side, and the limits of a block's side
 
 
-def fold_maps(masks: Sequence[Tensor], classes: int) -> list[Tensor]:
+def fold_maps(masks: Sequence[Tensor], classes: int, blocks: Sequence[Tensor] = ()) -> list[Tensor]:
     """Each pixel's fold `(H, W)`: its image's, or for a class that few images show, its block's.
 
-    A class that lies in too few blocks as well is never held out, and gets -1.
+    A class that lies in too few blocks as well is never held out, and gets -1. Given their `blocks`' folds,
+    `masks` may be the labels of any pixels.
     """
-    blocks = [block_folds(*mask.shape) for mask in masks]
+    blocks = blocks or [block_folds(*mask.shape) for mask in masks]
     images = [torch.full_like(folds, index % FOLDS) for index, folds in enumerate(blocks)]
     if len(masks) < FEWEST_IMAGES:
         images = blocks

@@ -79,16 +79,21 @@ def colour_casts(bands: Bands) -> Tensor:
     return CAST * min(CAST_CHANNELS / len(bands.spread), 1) * (bands.matrix * bands.spread).T
 
 
-def independent_cells(masks: Sequence[Tensor], classes: int, levels: int) -> Tensor:
-    """For each level, about how many separate examples the labels give: the cells that they touch."""
+def independent_cells(touched: Sequence[Tensor]) -> Tensor:
+    """For each level, about how many separate examples the labels give, from each mask's `touched_cells`."""
+    counts = torch.stack(list(touched)).sum(0)
+    return counts.sqrt().sum(1).square() / counts.shape[1]  # a large class cannot make up for a small one
+
+
+def touched_cells(mask: Tensor, classes: int, levels: int) -> Tensor:
+    """`(levels, classes)`: how many of a level's cells hold pixels of a class."""
     counts = torch.zeros(levels, classes)
-    for mask in masks:
-        for label in class_counts([mask], classes).nonzero()[:, 0].tolist():
-            touched = mask == label
-            for level in range(levels):
-                counts[level, label] += touched.count_nonzero()
-                touched = _any_of_four(touched)
-    return counts.sqrt().sum(1).square() / classes  # a large class cannot make up for a small one
+    for label in class_counts([mask], classes).nonzero()[:, 0].tolist():
+        touched = mask == label
+        for level in range(levels):
+            counts[level, label] = touched.count_nonzero()
+            touched = _any_of_four(touched)
+    return counts
 
 
 def _any_of_four(flags: Tensor) -> Tensor:

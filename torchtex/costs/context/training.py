@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torchtex.costs.context.committee import Committee, TrainingSet
-from torchtex.costs.context.noise import independent_cells, training_inputs
+from torchtex.costs.context.noise import independent_cells, touched_cells, training_inputs
 from torchtex.costs.context.views import View
 from torchtex.costs.examples import class_counts, draw_pixels
 
@@ -31,6 +31,15 @@ class Lesson(NamedTuple):
     folds: Tensor  # (H, W)
 
 
+class Drawn(NamedTuple):
+    """The cues at some labelled pixels. All but the vectors are `(N,)`, on the CPU."""
+
+    vectors: Tensor  # (N, D)
+    labels: Tensor
+    folds: Tensor
+    images: Tensor  # the number of each one's image
+
+
 def train(
     committee: Committee,
     lessons: Sequence[Lesson],
@@ -44,8 +53,7 @@ def train(
     """Train on `views` views of each lesson, and return each class's share of what was drawn."""
     classes, masks = committee.output.shape[2], [lesson.mask for lesson in lessons]
     counts = class_counts(masks, classes)
-    wanted = counts**BALANCE
-    wanted = (wanted * VECTORS / wanted.sum()).clamp(min=FEWEST_VECTORS)
+    wanted = wanted_vectors(counts)
     # Where a class has pixels to spare, each view shows other ones.
     chances = wanted / torch.minimum(wanted, counts).clamp(min=1) / views
     vectors, about = [], []
@@ -60,21 +68,39 @@ def train(
             vectors.append(view.vectors_at(y[shown], x[shown]))
             about.append(pixels[:, shown])
             advance()
-    everything, described = torch.cat(vectors), torch.cat(about, 1)
-    weights = (wanted / described[0].bincount(minlength=classes).clamp(min=1))[described[0]]
-    labels, folds, images = described.to(everything.device)
-    cells = independent_cells(masks, classes, len(kinds))
-    inputs = training_inputs(everything, labels, images, kinds, cells, cast, generator)
-    committee.fit(TrainingSet(everything, labels, folds, weights), inputs, steps, generator, advance)
-    return (wanted / wanted.sum()).to(everything.device)
+    drawn = Drawn(torch.cat(vectors), *torch.cat(about, 1))
+    cells = independent_cells([touched_cells(mask, classes, len(kinds)) for mask in masks])
+    return train_on(committee, drawn, wanted, cells, kinds, cast, steps, generator, advance)
+
+
+def wanted_vectors(counts: Tensor) -> Tensor:
+    """How many to draw of classes that have so many labelled pixels."""
+    wanted = counts**BALANCE
+    return (wanted * VECTORS / wanted.sum()).clamp(min=FEWEST_VECTORS)
+
+
+def train_on(
+    committee: Committee,
+    drawn: Drawn,
+    wanted: Tensor,
+    cells: Tensor,
+    kinds: Sequence[Sequence[str]],
+    cast: Tensor,
+    steps: int,
+    generator: torch.Generator,
+    advance: Callable[[], object],
+) -> Tensor:
+    """Train with the classes in the proportions of `wanted`, and return those shares."""
+    vectors = drawn.vectors
+    weights = (wanted / drawn.labels.bincount(minlength=len(wanted)).clamp(min=1))[drawn.labels]
+    labels, folds, images = (about.to(vectors.device) for about in drawn[1:])
+    inputs = training_inputs(vectors, labels, images, kinds, cells, cast, generator)
+    committee.fit(TrainingSet(vectors, labels, folds, weights), inputs, steps, generator, advance)
+    return (wanted / wanted.sum()).to(vectors.device)
 
 
 def class_bias(committee: Committee, lessons: Sequence[Lesson], trained: Tensor) -> Tensor:
-    """What to add to the logits of classes whose shares in training were `trained`.
-
-    Strokes do not say how common each class is, so EM counts the unlabelled pixels (Saerens et al., 2002).
-    Masks are followed only half way, since the next image has other shares, and rare classes matter as much.
-    """
+    """What to add to the logits of classes whose shares in training were `trained`."""
     masks = [lesson.mask for lesson in lessons]
     total = sum(mask.numel() for mask in masks)
     step = max(round((total / UNLABELLED_VECTORS) ** 0.5), 1)
@@ -82,9 +108,17 @@ def class_bias(committee: Committee, lessons: Sequence[Lesson], trained: Tensor)
     logits = committee(
         torch.cat([lesson.view.vectors_at(*at) for lesson, at in zip(lessons, places, strict=True)])
     )
-    logits, known = logits.mean(0).T.contiguous(), class_counts(masks, len(trained)).to(trained)
-    shares = trained
+    return bias_for(logits.mean(0), step**2, class_counts(masks, len(trained)), total, trained)
+
+
+def bias_for(logits: Tensor, pixels_each: float, known: Tensor, total: int, trained: Tensor) -> Tensor:
+    """`class_bias`, from `(N, classes)` logits at a sample of the unlabelled pixels, and the labels' counts.
+
+    Strokes do not say how common each class is, so EM counts the unlabelled pixels (Saerens et al., 2002).
+    Masks are followed only half way, since the next image has other shares, and rare classes matter as much.
+    """
+    logits, known, shares = logits.T.contiguous(), known.to(trained), trained
     for _ in range(EM_ROUNDS):
-        counts = known + step**2 * (logits + (shares / trained).log()[:, None]).softmax(0).sum(1)
+        counts = known + pixels_each * (logits + (shares / trained).log()[:, None]).softmax(0).sum(1)
         shares = (1 - LEAST_SHARES) * counts / counts.sum() + LEAST_SHARES / len(trained)
     return (1 - known.sum() / total / 2) * (shares / trained).log()
