@@ -1,6 +1,6 @@
 """What happens to every image before it is described, whether to fit, label, cluster or find boundaries."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -9,8 +9,11 @@ from torchtex._checks import check_images, check_same_device
 from torchtex._modes import holds_values
 from torchtex.features.missing import fill_missing
 
-TALLEST_BAR = 0.25  # of an image
-BAR_ROW, TEXTURED_ROW = 0.4, 0.1  # shares of a row's pixels in the bar's colour: writing takes up the rest
+BAR_HEIGHT = 8, 0.25  # at least so many rows, and at most this share of an image
+# How flat a row is: at the inner edge of a data bar, through its writing, and in a textured image.
+BAR_EDGE, BAR_ROW, TEXTURED_ROW = 0.9, 0.35, 0.2
+BAR_COLUMNS = 128  # that are looked at
+FLAT_CLASS = 0.3  # the share of flat pixels from which a class could be taken for a bar
 
 
 def is_grey_as_colour(batch: Tensor) -> bool:
@@ -58,16 +61,42 @@ def sample_pixels(image: Tensor, count: int) -> Tensor:
     return image[..., ::step, ::step].flatten(-2)
 
 
-def data_bars(image: Tensor) -> tuple[int, int]:
-    """The rows at the top and at the bottom of `(C, H, W)` that are a microscope's black or white bar."""
-    height, width = image.shape[1:]
-    rows = image[:, :, :: 1 + width // 256]
-    extremes = (
-        rows.nan_to_num(torch.inf, torch.inf, torch.inf).amin(),
-        rows.nan_to_num(*[-torch.inf] * 3).amax(),
-    )
-    shares = ((rows == extremes[0]).all(0) | (rows == extremes[1]).all(0)).float().mean(1).cpu()
-    if shares.median() > TEXTURED_ROW:  # flat regions are what the image is made of
-        return 0, 0
-    above, below = (int((ends > BAR_ROW).cumprod(0).sum()) for ends in (shares, shares.flip(0)))
-    return above * (above <= TALLEST_BAR * height), below * (below <= TALLEST_BAR * height)
+def data_bars(batch: Tensor) -> Tensor:
+    """`(B, H)`: the rows of a microscope's data bar, along the top or the bottom.
+
+    A bar is of one colour but for its writing, and has a straight edge with an image that is not flat.
+    """
+    height, width = batch.shape[2:]
+    columns = batch[..., :: 1 + width // BAR_COLUMNS]
+    flatness = (columns == columns.roll(columns.shape[3] // 3, 3)).all(1).float().mean(2)
+    textured = (flatness < TEXTURED_ROW).float().mean(1, keepdim=True) > 0.5
+    rows = torch.arange(height, device=batch.device)
+
+    def from_the_top(flatness: Tensor) -> Tensor:
+        depth = rows.where(flatness < BAR_ROW, height).amin(1, keepdim=True)
+        straight = flatness.gather(1, (depth - 1).clamp(min=0)) > BAR_EDGE
+        return (rows < depth) & straight & (depth >= BAR_HEIGHT[0]) & (depth <= BAR_HEIGHT[1] * height)
+
+    return textured & (from_the_top(flatness) | from_the_top(flatness.flip(1)).flip(1))
+
+
+def without_bars(batch: Tensor) -> tuple[Tensor, Tensor]:
+    """The images mirrored over their data bars, as filters mirror them at an edge; and those bars' rows."""
+    bars = data_bars(batch)
+    if batch.is_cpu and holds_values(batch) and not bars.any():
+        return batch, bars
+    rows, half = torch.arange(bars.shape[1], device=batch.device), bars.shape[1] // 2
+    first, last = bars[:, :half].sum(1, keepdim=True), len(rows) - 1 - bars[:, half:].sum(1, keepdim=True)
+    mirrored = last - (last - first - (rows - first).abs()).abs()
+    return batch.gather(2, mirrored[:, None, :, None].expand_as(batch)), bars
+
+
+def has_flat_class(images: Sequence[Tensor], masks: Sequence[Tensor], classes: int) -> bool:
+    """Whether a class of these `(1, C, H, W)` images is often of exactly one colour, as a data bar is."""
+    counts = torch.zeros(2, classes + 1)
+    for image, mask in zip(images, masks, strict=True):
+        step = 1 + min(mask.shape) // 256
+        grid, labels = image[0, :, ::step, ::step], mask[::step, ::step].flatten() + 1
+        flat = ((grid == grid.roll(2, 1)) & (grid == grid.roll(2, 2))).all(0).flatten().cpu()
+        counts += torch.stack([chosen.bincount(minlength=classes + 1) for chosen in (labels[flat], labels)])
+    return bool((counts[0] > FLAT_CLASS * counts[1])[1:].any())

@@ -8,7 +8,13 @@ from torch import Tensor
 from torchtex._arrays import Array, image_tensor, label_tensor
 from torchtex._checks import check_integer
 from torchtex._precision import single_precision
-from torchtex._preparation import known_pixels, sample_pixels, with_same_channels
+from torchtex._preparation import (
+    has_flat_class,
+    known_pixels,
+    sample_pixels,
+    with_same_channels,
+    without_bars,
+)
 from torchtex._progress import progress_bar
 from torchtex.costs.calibration import pooled, summary, temperature, try_out
 from torchtex.costs.context.fitting import fit_to_masks, fit_to_samples, work
@@ -127,6 +133,10 @@ def _fit(
     )
     model = Segmenter(recipe, images[0].shape[1], len(values)).to(images[0].device)
     masks = [mask.where(known_pixels(image)[0].cpu(), -1) for image, mask in zip(images, masks, strict=True)]
+    model.skips_bars = not has_flat_class(images, masks, len(values))
+    for index, image in enumerate(images if model.skips_bars else ()):
+        images[index], bars = without_bars(image)
+        masks[index][bars[0].cpu()] = -1
     if len(empty := values[class_counts(masks, len(values)) == 0]):
         raise ValueError(f"class {int(empty[0])} has no pixels: its images are NaN or infinite there")
     model.values, model.fill = values.to(model.fill.device), usual_pixel(images)

@@ -15,7 +15,7 @@ from torchtex._checks import check_integer, check_same_device
 from torchtex._graphs import graphed
 from torchtex._modes import holds_values
 from torchtex._precision import single_precision
-from torchtex._preparation import known_pixels, with_channels
+from torchtex._preparation import known_pixels, with_channels, without_bars
 from torchtex.costs.calibration import margins
 from torchtex.costs.context.scorer import ContextScorer
 from torchtex.costs.familiarity import CELL, Familiarity
@@ -47,7 +47,7 @@ class Prediction(NamedTuple):
 class Segmenter(nn.Module):
     """Maps images `(B, C, H, W)` to labels `(B, H, W)` in the training masks' own values.
 
-    `fit`, `fit_samples` and `load` make one. A pixel that is NaN or infinite comes out as -1.
+    `fit`, `fit_samples` and `load` make one. A pixel that is NaN, infinite or in a data bar is -1.
     `validation` holds the held-out "accuracy" and each class's "iou", and `scale` the range of the training
     images. Either may be None.
     """
@@ -79,6 +79,7 @@ class Segmenter(nn.Module):
         self.familiarity = Familiarity(channels)
         self.validation: dict[str, Any] | None = None
         self.scale: Scale | None = None
+        self.skips_bars = False  # whether a data bar counts as missing: it does unless a class looks like one
         self.register_buffer("values", torch.arange(classes))
         self.register_buffer("fill", torch.zeros(channels, 1, 1))
 
@@ -142,7 +143,11 @@ class Segmenter(nn.Module):
     def prepare(self, batch: Array) -> tuple[Tensor, Tensor]:
         """The checked images with their missing pixels filled, and which pixels were there."""
         batch = self._checked(batch)
-        return fill_missing(batch, self.fill), known_pixels(batch)
+        known = known_pixels(batch)
+        if self.skips_bars:
+            batch, bars = without_bars(batch)
+            known = known & ~bars[..., None]
+        return fill_missing(batch, self.fill), known
 
     def score(self, prepared: Tensor) -> Tensor:
         """The costs of each cell of the scorer's stride."""
@@ -177,7 +182,7 @@ class Segmenter(nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file that `load` opens. If that fails, any old file stays whole."""
-        keys = "channels", "classes", "colour_masks", "names", "palette", "validation", "scale"
+        keys = "channels", "classes", "colour_masks", "names", "palette", "validation", "scale", "skips_bars"
         header = {key: getattr(self, key) for key in keys}
         write_model(path, {"recipe": asdict(self.recipe), **header}, self.state_dict())
 
@@ -209,9 +214,12 @@ def load(path: str | os.PathLike[str]) -> Segmenter:
     version, header, tensors = read_model(path)
     try:
         header, tensors = migrate(version, header, tensors)
-        validation, scale = header.pop("validation", None), header.pop("scale", None)
+        validation, scale, skips_bars = (
+            header.pop(key, None) for key in ("validation", "scale", "skips_bars")
+        )
         model = Segmenter(**{**header, "recipe": Recipe(**header["recipe"])})
         model.validation, model.scale = validation, scale and Scale(*scale)
+        model.skips_bars = bool(skips_bars)
         model.load_state_dict(tensors)
     except (LookupError, TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{path} holds a model that this torchtex cannot build: {error}") from error

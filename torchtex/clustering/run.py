@@ -47,8 +47,8 @@ def cluster(
     labels = torch.full_like(batch[:, 0], -1, dtype=torch.int64)
     with torch.autocast(batch.device.type, enabled=False):
         for index, image in enumerate(batch):
-            above, below = data_bars(image)
-            rows = slice(above, image.shape[1] - below)
+            kept = (~data_bars(image[None])[0]).nonzero()[:, 0].tolist()
+            rows = slice(kept[0], kept[-1] + 1)
             if (known := image[:, rows].isfinite().all(0)).any():
                 count, generator = classes and int(classes), as_generator(seed)
                 found = _cluster(

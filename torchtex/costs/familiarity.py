@@ -14,18 +14,18 @@ from torchtex.features.pyramid import pyramid
 from torchtex.textons.mixture import GaussianMixture
 
 CELL = 16
-SCALES, BANDS, COMPONENTS = 3, 3, 6
+SCALES, BANDS, COMPONENTS = 4, 3, 6
 FAINT = 0.02  # detail this weak, in standard deviations of the images, counts as flat
-TOLERANCE = 0.15  # the least spread of any statistic, since the next image is never quite like these
+BLUR = 1.2  # in cells, over which statistics are averaged
+# The spread that training adds, since the next image is lit otherwise: to the bands, to the logarithm of
+# contrast at all scales together, and to each statistic on its own.
+BRIGHTNESS, CONTRAST, TOLERANCE = 0.6, 0.3, 0.02
 RAREST = 0.01  # the share of the training images' own cells that count as unfamiliar
-MOST_CELLS = 8000
-CELLS_A_COMPONENT = 100
+TRAINING_CELLS = 4000
 
 
 class Familiarity(nn.Module):
     """Maps images `(B, C, H, W)` to whether each cell of 16 x 16 pixels is unlike all those of training."""
-
-    radius = 3 * CELL
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -39,9 +39,12 @@ class Familiarity(nn.Module):
     def fit(self, images: Sequence[Tensor], generator: torch.Generator) -> None:
         self.bands.fit(images)
         cells = torch.cat([self._statistics(image)[0].flatten(1) for image in images], 1)
-        cells = cells[:, :: 1 + cells.shape[1] // MOST_CELLS]
-        cells = cells.repeat(1, math.ceil(COMPONENTS * CELLS_A_COMPONENT / cells.shape[1]))
-        cells = cells + TOLERANCE * torch.randn(cells.shape, generator=generator).to(cells.device)
+        drawn = torch.linspace(0, cells.shape[1] - 1, TRAINING_CELLS).round().long()
+        noise, bands = torch.randn(len(cells), TRAINING_CELLS, generator=generator), self.bands.count
+        noise[:bands] *= BRIGHTNESS
+        noise[bands:] *= TOLERANCE
+        noise[bands::3] += CONTRAST * torch.randn(TRAINING_CELLS, generator=generator)
+        cells = cells[:, drawn] + noise.to(cells.device)
         self.density.fit(cells.T, iterations=8, shrinkage=10, seed=generator)
         self.threshold = float(self.density(cells[None, :, None]).quantile(RAREST))
 
@@ -67,4 +70,4 @@ class Familiarity(nn.Module):
 
 
 def _around(maps: Tensor, side: int) -> Tensor:
-    return gaussian_blur(avg_pool2d(maps, side), 0.6)
+    return gaussian_blur(avg_pool2d(maps, side), BLUR)
