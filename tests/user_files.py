@@ -3,6 +3,7 @@
 import numpy as np
 import skimage.data
 import skimage.io
+import tifffile
 import torch
 from scipy.io import savemat
 from skimage.segmentation import find_boundaries
@@ -43,5 +44,9 @@ def write_user_files(root):
         save(f"ucm2/{stem}.mat", {"ucm2": 0.8 * np.pad(find_boundaries(truth.numpy(), mode="subpixel"), 1)})
         annotator = {"Segmentation": truth.numpy().astype(np.uint16) + 1, "Boundaries": edges}
         save(f"BSDS500/data/groundTruth/test/{stem}.mat", {"groundTruth": np.array([annotator], object)})
+    for folder, page in ("stacks", image[0]), ("stack_masks", truth):
+        (root / folder).mkdir()
+        voxel = {"axes": "ZYX", "spacing": 2, "unit": "um"}
+        tifffile.imwrite(root / folder / "a.tif", np.uint8([page.numpy()] * 5), imagej=True, metadata=voxel)
     save("extra.tif", image[0].numpy())
     fit_samples(read_image(root / f"textures/{name}.png") for name in photos).save(root / "model.safetensors")

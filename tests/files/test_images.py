@@ -47,6 +47,11 @@ def png(pixels):
         ("cmyk.tif", pillow(RGB, "CMYK"), RGB / 255),
         ("infrared.tif", tiff(np.dstack([RGB, GREY]), photometric="rgb"), np.dstack([RGB, GREY]) / 255),
         ("deep-colour.png", png(DEEP_RGB), DEEP_RGB / 65535),
+        (
+            "deep.ppm",
+            lambda path: path.write_bytes(b"P6 7 6 65535 " + DEEP_RGB.astype(">u2").tobytes()),
+            DEEP_RGB / 65535,
+        ),
         ("lzw.tif", tiff(DEEP, compression="lzw", byteorder=">"), DEEP / 65535),
         ("white-is-zero.tif", tiff(~GREY, photometric="miniswhite"), GREY / 255),
         ("float.tif", tiff(DEEP - 9.5), DEEP - 9.5),

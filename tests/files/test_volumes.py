@@ -251,6 +251,15 @@ def test_a_mask_that_does_not_lie_on_its_volume(suffix, labels, options, message
         torchtex.evaluate("labels", "images", "masks")
 
 
+def test_a_mask_made_from_an_affine_alone_lies_on_a_volume_in_microns():
+    volume = nibabel.load(save("images/a.nii.gz", VOXELS))
+    volume.header.set_xyzt_units("micron")
+    nibabel.save(volume, "images/a.nii.gz")
+    save("masks/a.nii.gz", LABELS)
+    data = ImageMaskFolder("images", "masks")
+    assert (data.spacing.unit, data[0][1].tolist()) == ("µm", LABELS.tolist())
+
+
 def test_volumes_whose_spacings_are_far_apart_or_absent():
     save("images/a.tif", LABELS)
     save("images/b.tif", LABELS, depth=9)

@@ -157,7 +157,7 @@ def _check_finds(
     if undrawn and (_found(found) < 2 or fmean(others) < LEAST_BESIDE_BLANK):
         raise ValueError(
             f"the model finds little but one class, so it is not saved: {name} is {shares[largest]:.1%} of "
-            f"the masks, and the others' mean IoU is {fmean(others):.1%}. If {name} is what you left undrawn, "
+            f"the masks, and the others' mean IoU is {fmean(others):.1%}. If that is what you left undrawn, "
             f"pass --ignore {name}; if it is a class, label more of the others, or pass --ignore -1"
         )
     if _found(found) < 2:

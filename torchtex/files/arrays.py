@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from torchtex._tiles import Box, round_up
-from torchtex.files.raster import Decoded, Header, Raster, Window, check_limits, lengths
+from torchtex.files.decoded import Decoded
+from torchtex.files.raster import Header, Raster, Window, check_limits, lengths
 
 MOST_SLAB_BYTES = 1 << 29
 

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from torchtex.files.colours import GREY, Ignore, parse_value
+from torchtex.files.decoded import Decoded
 from torchtex.files.labels import packed
 from torchtex.files.pixels import decode, decode_pages
-from torchtex.files.raster import Decoded, Layers
+from torchtex.files.raster import Layers
 
 MOST_ROUNDING = 0.01  # of labels that a NIfTI stores as scaled integers
 

@@ -72,6 +72,8 @@ class Pair(NamedTuple):
         own, its = self.header.spacing, self.mask.spacing
         if not (own and own.z and its and its.z) or its == Spacing(1, 1, "", 1):  # which says nothing
             return
+        if self.mask.kind == "NIfTI" and own.sides == its.sides:  # one made from an affine has lost its unit
+            return
         if own.stretch(its) > MOST_STRETCH:
             raise ValueError(f"{self.path} has a voxel spacing of {own} but {self.mask_path} has {its}")
 

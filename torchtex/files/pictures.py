@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, cast
@@ -10,7 +11,9 @@ import numpy as np
 from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from torchtex.files import maps
-from torchtex.files.raster import Decoded, Header, Layers, Orientation, Raster, Window, is_grey_palette
+from torchtex.files.decoded import Decoded, is_grey_palette
+from torchtex.files.orientation import Orientation
+from torchtex.files.raster import Header, Layers, Raster, Window
 from torchtex.files.spacing import Spacing
 
 _ORIENTATION_TAG = 0x0112
@@ -26,7 +29,7 @@ class Picture(Raster):
             raise ValueError(f"it is past the limit of {most:,} pixels; save it as a TIFF") from None
         except UnidentifiedImageError:
             raise ValueError("it is damaged, or of a kind that is not read, such as 12-bit JPEG") from None
-        self.deep_colour = file.format == "PNG" and ";16" in str(file.tile[0].args) and "RGB" in file.mode
+        self.deep_colour = _deep_colour(file)
         self.stretch = _stretch(file)
         if file.format == "PNG":
             file.info |= _closing_info(path, file.tile[0].offset - 8)
@@ -72,9 +75,7 @@ class Picture(Raster):
         picture.seek(page)
         more: dict[str, Any] = {"lossy": "JPEG" if self.file.format in ("JPEG", "MPO") else None}
         if self.deep_colour:
-            import imagecodecs  # Pillow cuts 16-bit colour to 8 bits
-
-            pixels = imagecodecs.png_decode(self.path.read_bytes())
+            pixels = self.deep_colour(self.path.read_bytes())
         else:
             # Pillow gives a GIF's first frame a palette and the others colours.
             if picture.mode == "CMYK" or (picture.mode == "P" and len(self.header.sizes) > 1):
@@ -102,6 +103,23 @@ class Picture(Raster):
         return Decoded.of(
             upright(pixels), *map(upright, gaps), clear=see_through, stretch=self.stretch, **more
         )
+
+
+def _deep_colour(file: ImageFile.ImageFile) -> Callable[[bytes], np.ndarray] | None:
+    """A decoder for 16-bit colour, which Pillow cuts to 8 bits."""
+    if file.format not in ("PNG", "PPM") or "RGB" not in file.mode:
+        return None
+    codec, _, offset, arguments = cast(Any, file.tile[0])
+    if ";16" in str(arguments):
+        import imagecodecs
+
+        return imagecodecs.png_decode
+    if codec == "ppm" and (top := arguments[-1]) > 0xFF:
+        shape = file.height, file.width, 3
+        return lambda data: (
+            (np.ndarray(shape, ">u2", data, offset) * (0xFFFF / top)).round().astype(np.uint16)
+        )
+    return None
 
 
 def _stretch(file: ImageFile.ImageFile) -> float:

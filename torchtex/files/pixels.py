@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from torchtex.files.decoded import Decoded
 from torchtex.files.folders import IMAGE_SUFFIXES, is_tiff, is_zarr, suffix_of
 from torchtex.files.nifti import Nifti
 from torchtex.files.pictures import Picture
-from torchtex.files.raster import UNSURE, Decoded, Header, Layers, Raster
+from torchtex.files.raster import UNSURE, Header, Layers, Raster
 from torchtex.files.tiffs import Tiff
 from torchtex.files.zarrs import Zarr
 

@@ -3,20 +3,18 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from torchtex._intensities import FILLER, black_and_white
 from torchtex._tiles import Box, tiles
+from torchtex.files.decoded import MOST_ANNOTATED, Decoded, is_coloured, luma
 from torchtex.files.spacing import Spacing
 
 MOST_PIXELS, MOST_SIDE, MOST_BANDS, MOST_PAGES = 1 << 35, 1 << 20, 4096, 1 << 20
 MOST_VALUES = 1 << 32  # that are read at once
-MOST_ANNOTATED = 0.05  # the share of a grey micrograph that its scale bar and captions may colour
 SAMPLE_SIDE, SAMPLED_TILES = 512, 16
 UNSURE = (
     "it does not say whether its layers are pages or bands; pass --stack for pages, or --layers bands "
@@ -85,106 +83,6 @@ class Header(NamedTuple):
     def is_volume(self) -> bool:
         """Whether it has several slices, and states how far apart they lie."""
         return self.has_slices and self.page_shape[-1] > 1 and bool(self.spacing and self.spacing.z)
-
-
-class Decoded(NamedTuple):
-    """Upright pixels `(H, W, C)` in the file's own type, and what the file says of them.
-
-    `floats()` is `(shown() - offset) / divisor` in float32, with NaN where `missing`. To do that on a GPU,
-    send it `shown()`, which may be a read-only view with any strides.
-    """
-
-    pixels: np.ndarray
-    missing: np.ndarray | None = None  # (H, W, 1), or (H, W, C) where bands may differ; None if nothing is
-    offset: float = 0
-    divisor: float = 1  # negative where white is zero
-    palette: np.ndarray | None = None  # (N, 3), if the pixels are indices into it
-    grey: bool = False  # whether the palette is shown as one band
-    lut: np.ndarray | None = None  # (N, 3), colours that only a viewer gives to the pixels
-    clear: bool = False  # whether what is missing is transparent, and not marked as no data
-    lossy: str | None = None  # the name of its compression, if that alters values
-    stretch: float = 1  # by which the decoder multiplied the stored values
-
-    @classmethod
-    def of(cls, pixels: np.ndarray, *gaps: np.ndarray | None, bits: int | None = None, **more: Any) -> Self:
-        """Integers get the scale of their type, or of so many `bits`. Each of `gaps` marks missing pixels."""
-        offset, top = 0, 1
-        if pixels.dtype.kind == "f":
-            gaps = *gaps, ~(np.abs(pixels) < np.float64(FILLER))
-        elif more.get("palette") is not None:
-            top = np.iinfo(more["palette"].dtype).max
-        elif pixels.dtype != bool:
-            limits = np.iinfo(pixels.dtype)
-            offset, top = black_and_white(
-                limits.min, (1 << bits) - 1 if bits and not limits.min else limits.max
-            )
-        found = [gap for gap in gaps if gap is not None and gap.any()]
-        return cls(pixels, reduce(np.logical_or, found) if found else None, offset, top - offset, **more)
-
-    def shown(self) -> np.ndarray:
-        """The image `(H, W, C)`: the pixels, or their colours in the palette."""
-        if self.palette is None:
-            return self.pixels
-        return (luma(self.palette) if self.grey else self.palette).take(self.pixels[..., 0], 0)
-
-    def floats(self) -> np.ndarray:
-        """Float32 `(C, H, W)`. Integers are scaled to [0, 1] by their type's range; no data is NaN."""
-        with np.errstate(over="ignore"):  # of fillers
-            image = np.array(np.moveaxis(self.shown(), -1, 0), np.float32, order="C")
-        if self.offset:
-            image -= np.float32(self.offset)
-        if self.divisor != 1:
-            image /= np.float32(self.divisor)
-        if self.missing is not None:
-            np.copyto(image, np.nan, where=np.moveaxis(self.missing, -1, 0))
-        return image
-
-
-def luma(colours: np.ndarray) -> np.ndarray:
-    """`(..., 3)` to `(..., 1)` of the same type. Greys stay exactly as they are."""
-    grey, tinted = colours[..., 1:2].copy(), is_coloured(colours)
-    grey[tinted] = colours[tinted] @ [[0.299], [0.587], [0.114]]
-    return grey
-
-
-def is_coloured(colours: np.ndarray) -> np.ndarray:
-    red, green, blue = np.moveaxis(colours, -1, 0)
-    return ((red != green) | (blue != green)) & (green == green)
-
-
-def is_grey_palette(palette: np.ndarray, counts: np.ndarray) -> bool:
-    """Whether a picture that uses each entry so often is grey, but for the captions of a micrograph."""
-    counts, coloured = counts[: len(palette)], is_coloured(palette)[: len(counts)]
-    greys = np.count_nonzero(counts[~coloured])  # a drawing on white has just one
-    return bool(counts[coloured].sum() <= MOST_ANNOTATED * counts.sum() * (greys > 8))
-
-
-class Orientation(NamedTuple):
-    """How stored pixels are set upright: transposed first, then flipped."""
-
-    transposed: bool
-    flips: tuple[int, ...]
-    tag: int
-
-    @classmethod
-    def from_tag(cls, tag: object) -> Self:
-        turns = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
-        number = next((number for number in range(2, 9) if number == tag), 1)
-        return cls(number > 4, turns.get(number, ()), number)
-
-    def size(self, rows: int, columns: int) -> tuple[int, int]:
-        return (columns, rows) if self.transposed else (rows, columns)
-
-    def upright(self, pixels: np.ndarray) -> np.ndarray:
-        return np.flip(pixels.swapaxes(0, 1) if self.transposed else pixels, self.flips)
-
-    def stored(self, window: Window, size: tuple[int, int]) -> Window:
-        """Where a window of the upright image, of this `size`, lies in the file."""
-        rows, columns = (
-            slice(side - span.stop, side - span.start) if axis in self.flips else span
-            for axis, (span, side) in enumerate(zip(window, size, strict=True))
-        )
-        return (columns, rows) if self.transposed else (rows, columns)
 
 
 class Raster:

@@ -12,17 +12,15 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from torchtex.files import maps, microscopy
 from torchtex.files.blocks import Blocks
+from torchtex.files.decoded import Decoded, is_coloured, is_grey_palette
+from torchtex.files.orientation import Orientation
 from torchtex.files.raster import (
     SAMPLED_TILES,
-    Decoded,
     Header,
     Layers,
-    Orientation,
     Raster,
     Window,
     check_limits,
-    is_coloured,
-    is_grey_palette,
     scattered,
     unnamed_axes,
 )

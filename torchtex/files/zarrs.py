@@ -7,7 +7,7 @@ import numpy as np
 
 from torchtex.files.arrays import ArrayRaster, needing_extra
 from torchtex.files.raster import Layers, Placement, unnamed_axes
-from torchtex.files.spacing import Spacing
+from torchtex.files.spacing import METRES, Spacing, unit_named
 
 
 class Zarr(ArrayRaster):
@@ -36,17 +36,21 @@ class Zarr(ArrayRaster):
         units, names = image.axes_units or {}, [channel.label for channel in omero.channels] if omero else []
         steps = {name: (image.scale.get(name, 1.0), units.get(name)) for name in image.dims}
         origin = {name: image.translation.get(name, 0.0) for name in image.dims}
-        matrix = np.c_[
-            np.diag([steps.get(name, [1])[0] for name in "xyz"]), [origin.get(n, 0) for n in "xyz"]
-        ]
         spacing = Spacing.of(steps["y"], steps["x"], steps.get("z"))
         self.header = header._replace(
             kind="Zarr",
             spacing=spacing,
             tiled=True,
             band_names=tuple(map(str, names)) if len(names) == header.bands and all(names) else (),
-            placement=Placement(tuple(map(tuple, matrix.tolist())), "Zarr")
-            if spacing and spacing.unit
-            else None,
+            placement=_placement(image) if spacing and spacing.unit else None,
             native=tuple((name, (*steps[name], origin[name])) for name in image.dims),
         )
+
+
+def _placement(image: Any) -> Placement:
+    """In metres, since a mask may have another unit than its image."""
+    metres = np.array([METRES[unit_named(image.axes_units.get(name)) or "m"] for name in "xyz"])
+    scale, origin = (
+        [values.get(name, 0) for name in "xyz"] * metres for values in (image.scale, image.translation)
+    )
+    return Placement(tuple(map(tuple, np.c_[np.diag(scale), origin].tolist())), "Zarr")
