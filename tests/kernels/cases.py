@@ -90,6 +90,11 @@ def regions(count, *shape):
     return found.runs, found.bounds
 
 
+def whole(*shape):
+    found = Regions.whole(torch.Size(shape), 1, "cpu")
+    return found.runs, found.bounds
+
+
 def gaussians(groups, members, depth):
     whitening = torch.randn(groups, members, depth, depth).tril() / depth
     return torch.randn(groups, members, depth), whitening, torch.randn(groups, members)
@@ -250,10 +255,23 @@ CASES = [
     ),
     *cases(
         "region_pair_totals",
-        region_pairs.reference,
+        region_pairs.totals_reference,
+        long_lines=lambda: (
+            greys(5, 1, 1, 2, 2500).to(torch.int8),
+            *whole(1, 2, 2500),
+            5,
+            [0, 1, -1, 0, 0, 3],
+        ),
         past_the_image=lambda: (greys(3, 1, 1, 4, 5), *regions(2, 1, 4, 5), 3, [0, 0, 5, 1, 0, 0, 0, 3, -4]),
         many_pairs=lambda: (greys(2, 1, 1, 300, 400), *regions(1, 1, 300, 400), 2, [0, 0, 1]),
         plain=lambda: (greys(9, 2, 4, 7, 11), *regions(3, 4, 7, 11), 9, [0, 0, 1, 1, -1, 1, 2, 0, -2]),
+    ),
+    *cases(
+        "region_pair_moments",
+        region_pairs.moments_reference,
+        past_the_image=lambda: (torch.rand(1, 1, 4, 5), *regions(2, 1, 4, 5), [0, 0, 5, 1, 0, 0, 0, 3, -4]),
+        missing=lambda: (holed(2, 5, 70).nan_to_num(torch.nan, 0)[None], *whole(2, 5, 70), [0, 1, -2]),
+        plain=lambda: (torch.rand(2, 4, 7, 11), *regions(3, 4, 7, 11), [0, 0, 1, 1, -1, 1, 2, 0, -2]),
     ),
     *cases(
         "glcm_statistics",

@@ -12,7 +12,14 @@ from torchtex.tables import maps, stacker
 GRAVEL, BRICK = skimage.data.gravel()[:40, :50], skimage.data.brick()[:40, :50]
 BATCH = torch.from_numpy(GRAVEL / np.float32(255))[None, None]
 HALVES = np.repeat([[2, 5]], 25, 1).repeat(40, 0)
-CONFINED = "glcm", "lbp", "oriented_lbp", "intensity", ("wide", torchtex.LBP(16, 4.5, "uniform"))
+CONFINED = (
+    "glcm",
+    "lbp",
+    "oriented_lbp",
+    "autocorrelation",
+    "intensity",
+    ("wide", torchtex.LBP(16, 4.5, "uniform")),
+)
 
 
 def values(columns, prefix=""):
@@ -24,16 +31,33 @@ def values(columns, prefix=""):
 def test_default_columns():
     columns = texture_table(GRAVEL)
     assert list(columns)[:2] == ["label", "glcm_asm"]
-    assert len(columns) == 1 + 14 + 3 * 10 + 3 * 59
+    assert len(columns) == 1 + 14 + (10 + 18 + 26) + 59 + 20
     assert columns["label"].tolist() == [1]
 
 
-@pytest.mark.parametrize("radius", [1, 2, 3])
-@pytest.mark.parametrize(("prefix", "method"), [("lbp", "uniform"), ("oriented_lbp", "nri_uniform")])
-def test_pattern_histograms(device, prefix, method, radius):
-    lbp = torchtex.LBP(8, radius, method)
+@pytest.mark.parametrize(
+    ("prefix", "points", "radius", "method"),
+    [("lbp_r1_", 8, 1, "uniform"), ("lbp_r3_", 24, 3, "uniform"), ("oriented_lbp_", 8, 1, "nri_uniform")],
+)
+def test_pattern_histograms(device, prefix, points, radius, method):
+    lbp = torchtex.LBP(points, radius, method)
     expected = torchtex.global_histogram(lbp(BATCH)[:, radius:-radius, radius:-radius], lbp.bins)
-    assert_allclose(values(texture_table(BATCH[0].to(device)), f"{prefix}_r{radius}_"), expected.T, atol=1e-7)
+    assert_allclose(values(texture_table(BATCH[0].to(device)), prefix), expected.T, atol=1e-7)
+
+
+def test_autocorrelation(device):
+    def correlation(first, second):
+        return np.corrcoef(np.append(first, second), np.append(second, first))[0, 1]
+
+    volume = np.stack([GRAVEL, BRICK, GRAVEL[::-1]]) + 10_000.0  # on any scale
+    flat = texture_table(volume[0], features="autocorrelation", device=device)
+    assert_allclose(flat["autocorrelation_0_d6"], correlation(GRAVEL[:, 6:], GRAVEL[:, :-6]))
+    assert_allclose(flat["autocorrelation_45_d2"], correlation(GRAVEL[2:, 2:], GRAVEL[:-2, :-2]))
+    assert_allclose(flat["autocorrelation_135_d1"], correlation(GRAVEL[1:, :-1], GRAVEL[:-1, 1:]))
+    deep = texture_table(volume[None], features="autocorrelation", device=device)
+    assert_allclose(deep["autocorrelation_z_d2"], correlation(volume[0], volume[2]))
+    assert np.isnan(deep["autocorrelation_z_d3"])
+    assert (values(texture_table(np.full((9, 9), 0.3), features="autocorrelation")) == 1).all()
 
 
 def test_a_region_is_measured_as_its_crop(device):
@@ -54,7 +78,7 @@ def test_pixels_outside_and_missing_take_no_part(device):
         (np.ma.array(GRAVEL, mask=~inside),),
         *zip(holes),
     ):
-        assert_allclose(values(texture_table(*arguments, features=CONFINED)), expected, rtol=1e-6)
+        assert_allclose(values(texture_table(*arguments, features=CONFINED)), expected, atol=1e-6)
 
 
 def test_a_hole_in_one_band_leaves_the_others_alone():

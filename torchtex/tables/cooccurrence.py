@@ -49,7 +49,7 @@ class Cooccurrence:
 
     def _grey(self, stack: Stack) -> Tensor:
         self._check_scale(stack)
-        pixels = stack.pixels if stack.known is None else stack.pixels.where(stack.known, torch.nan)
+        pixels = stack.holed
         dtype = torch.int8 if self.levels <= 128 else torch.int32  # regions are read in no order
         grey = on_huge_pages(pixels.new_empty(pixels.shape, dtype=dtype))
         most = CACHED_PIXELS if pixels.is_cpu else pixels.numel()

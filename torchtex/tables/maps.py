@@ -33,8 +33,8 @@ class Described:
         slices, numbers = stack.pixels.transpose(0, 1), stack.numbers(slice(None))
         descriptor, count = _on(self.descriptor, slices.device), len(stack.regions)
         if stack.known is not None and not getattr(descriptor, "skips_missing", False):
-            finite = slices.where(stack.known.transpose(0, 1), torch.nan)
-            slices = fill_missing(slices, finite.nanmean((2, 3), keepdim=True).nan_to_num())
+            means = stack.holed.transpose(0, 1).nanmean((2, 3), keepdim=True)
+            slices = fill_missing(slices, means.nan_to_num())
         if bins := getattr(_steps(descriptor)[-1], "bins", None):
             names = [f"{self.prefix}_{code}" for code in range(bins)]
             return names, shares(code_counts(descriptor, bins, slices, numbers, count))

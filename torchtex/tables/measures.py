@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from torch import nn
@@ -13,9 +14,10 @@ from torchtex.features.glcm import statistic_indices
 from torchtex.features.lbp import LBP
 from torchtex.features.levels import are_finite, check_levels
 from torchtex.features.registry import DESCRIPTORS, make_descriptor
+from torchtex.tables.autocorrelation import Autocorrelation
 from torchtex.tables.cooccurrence import Cooccurrence
 from torchtex.tables.maps import Described, Intensity
-from torchtex.tables.patterns import Patterns, UniformPatterns
+from torchtex.tables.patterns import CIRCLES, ORIENTED, Patterns
 from torchtex.tables.stack import Columns, Stack, to_host
 from torchtex.textons.dictionary import TextonDictionary
 
@@ -23,8 +25,14 @@ Measure = Callable[[Stack], Columns]
 Feature = str | Mapping[str, Any] | nn.Module
 Features = Feature | Sequence[Feature | tuple[str, Feature]]
 
-DEFAULT_FEATURES = ("glcm", "lbp", "oriented_lbp")
-OWN_FEATURES = (*DEFAULT_FEATURES, "intensity", "size")
+DEFAULT_FEATURES = ("glcm", "lbp", "oriented_lbp", "autocorrelation")
+PLAIN_FEATURES: dict[str, Callable[[str], Measure]] = {
+    "lbp": partial(Patterns, circles=CIRCLES),
+    "oriented_lbp": partial(Patterns, circles=ORIENTED),
+    "autocorrelation": Autocorrelation,
+    "intensity": Intensity,
+}
+OWN_FEATURES = ("glcm", *PLAIN_FEATURES, "size")
 
 
 @dataclass
@@ -93,17 +101,15 @@ def _measure(feature: Any, cooccurrence: Cooccurrence) -> Measure:
             check_choice(argument, "each argument of glcm", ["statistics"])
         statistic_indices(statistics := arguments.get("statistics", cooccurrence.statistics))
         return replace(cooccurrence, prefix=prefix, statistics=statistics)
-    if name == "intensity" and not arguments:
-        return Intensity(prefix)
-    if name in ("lbp", "oriented_lbp") and not arguments:
-        return UniformPatterns(prefix, oriented=name == "oriented_lbp")
+    if name in PLAIN_FEATURES and not arguments:
+        return PLAIN_FEATURES[name](prefix)
     if name in OWN_FEATURES and name not in DESCRIPTORS:
         raise ValueError(f"{name} takes no arguments and is given by its name, got {feature!r}")
     return _of_module(prefix, make_descriptor(feature))
 
 
 def _of_module(prefix: str, module: nn.Module) -> Measure:
-    return Patterns(prefix, module) if isinstance(module, LBP) else Described(prefix, module)
+    return Patterns(prefix, {"": module}) if isinstance(module, LBP) else Described(prefix, module)
 
 
 def _name(module: nn.Module) -> str:

@@ -1,6 +1,5 @@
 """The regions that a table has rows for."""
 
-from collections.abc import Iterator
 from functools import cached_property, reduce
 from operator import and_
 from typing import Self
@@ -68,16 +67,20 @@ def _where(mask: Tensor) -> Tensor:
     return torch.from_numpy(np.flatnonzero(mask.numpy())) if mask.is_cpu else mask.flatten().nonzero()[:, 0]
 
 
-def interiors(numbers: Tensor) -> Iterator[Tensor]:
-    """For the reaches 1, 2, ...: True where all within reach, in the slice, is of the pixel's own region."""
-    beside = numbers[..., 1:] == numbers[..., :-1]
-    below = numbers[:, 1:, 1:-1] == numbers[:, :-1, 1:-1]
-    inner = _all_along(_all_along(beside, 2, 2), 1, 3) & _all_along(below, 1, 2)
-    while True:
-        inside = torch.zeros_like(numbers, dtype=torch.bool)
-        inside[:, 1:-1, 1:-1] = inner
-        yield inside
-        inner = _all_along(_all_along(inside, 2, 3), 1, 3)
+def interior(numbers: Tensor) -> Tensor:
+    """True where a pixel's eight neighbours in the slice all have its number."""
+    beside, below = numbers[..., 1:] == numbers[..., :-1], numbers[:, 1:, 1:-1] == numbers[:, :-1, 1:-1]
+    return _framed(_all_along(_all_along(beside, 2, 2), 1, 3) & _all_along(below, 1, 2), numbers.shape)
+
+
+def eroded(mask: Tensor) -> Tensor:
+    return _framed(_all_along(_all_along(mask, 2, 3), 1, 3), mask.shape)
+
+
+def _framed(inner: Tensor, shape: torch.Size) -> Tensor:
+    mask = inner.new_zeros(shape)
+    mask[:, 1:-1, 1:-1] = inner
+    return mask
 
 
 def _all_along(mask: Tensor, axis: int, length: int) -> Tensor:

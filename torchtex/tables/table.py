@@ -30,9 +30,9 @@ def texture_table(
     The image is `(C, H, W)`, or a volume `(C, D, H, W)`, and `regions` labels its pixels. A list of images,
     with a list of label maps or none, gives one table whose column "image" says where each row is from.
 
-    `features` holds "glcm", "lbp", "oriented_lbp", "intensity", "size", and descriptors as `make_descriptor`
-    takes them or as modules. Vectors give their mean and spread, and codes their histogram.
-    A pair `(prefix, feature)` names a feature's columns.
+    `features` holds "glcm", "lbp", "oriented_lbp", "autocorrelation", "intensity", "size", and descriptors
+    as `make_descriptor` takes them or as modules. Vectors give their mean and spread, and codes their
+    histogram. A pair `(prefix, feature)` names a feature's columns.
 
     Co-occurrence counts the symmetric pairs at each of `distances` inside a region, and averages over 4
     directions, or 13 in a volume. Its `levels` divide `value_range`, which is in the image's own units:

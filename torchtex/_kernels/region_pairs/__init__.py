@@ -1,8 +1,11 @@
-"""Totals over the pairs of grey levels that lie within each region of a volume.
+"""Totals over the pairs of values that lie within each region of a volume.
 
 Regions come as `runs` `(R, 2)`: where each starts and stops in the flattened volume. A run keeps to one line.
 Those of region r are `runs[bounds[r] : bounds[r + 1]]`, in order.
 """
+
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,19 +15,39 @@ from torchtex._kernels.glcm.formulas import SUMS
 from torchtex._kernels.glcm.pairs import overlap, pair_totals, widest_float
 
 
-def reference(grey: Tensor, runs: Tensor, bounds: Tensor, levels: int, offsets: list[int]) -> Tensor:
+def totals_reference(grey: Tensor, runs: Tensor, bounds: Tensor, levels: int, offsets: list[int]) -> Tensor:
     """Integer levels `(N, D, H, W)`, -1 where missing, to `(N, regions, directions, SUMS)`.
 
     `offsets` is the step of each direction in turn: deeper, down, across.
     """
     result = empty_totals(grey, runs, bounds, levels, offsets)
-    rows = painted(runs, bounds, grey.shape[1:]) - 1
+    for place, groups, first, second in _pairs(grey, runs, bounds, offsets):
+        result[place] = pair_totals(groups, first, second, len(bounds) - 1, levels)
+    return result
+
+
+def moments_reference(values: Tensor, runs: Tensor, bounds: Tensor, offsets: list[int]) -> Tensor:
+    """Floats `(N, D, H, W)`, NaN where missing, to `(N, regions, directions, 4)`.
+
+    Those are the number of pairs (a, b), Σ(a - b)², Σ(a + b) and Σ(a + b)².
+    """
+    result = empty_moments(values, runs, bounds, offsets)
+    for place, groups, first, second in _pairs(values.to(result.dtype), runs, bounds, offsets):
+        both = first + second
+        terms = torch.stack([torch.ones_like(both), (first - second) ** 2, both, both**2], -1).view(-1, 4)
+        numbers = (groups + 1).where(~both.isnan(), 0).flatten()
+        result[place] = terms.new_zeros(len(bounds), 4).index_add_(0, numbers, terms)[1:]
+    return result
+
+
+def _pairs(volumes: Tensor, runs: Tensor, bounds: Tensor, offsets: list[int]) -> Iterator[Any]:
+    """For each volume and direction: its place in the result, each pair's region or -1, and their values."""
+    rows = painted(runs, bounds, volumes.shape[1:]) - 1
     for direction in range(len(offsets) // 3):
         here, there = overlap(rows.shape, tuple(offsets[3 * direction : 3 * direction + 3]))
         groups = rows[here].where(rows[here] == rows[there], -1)
-        for totals, volume in zip(result, grey, strict=True):
-            totals[:, direction] = pair_totals(groups, volume[here], volume[there], len(totals), levels)
-    return result
+        for n, volume in enumerate(volumes):
+            yield (n, slice(None), direction), groups, volume[here], volume[there]
 
 
 def painted(runs: Tensor, bounds: Tensor, shape: torch.Size) -> Tensor:
@@ -40,4 +63,10 @@ def empty_totals(grey: Tensor, runs: Tensor, bounds: Tensor, levels: int, offset
     return grey.new_empty(shape, dtype=widest_float(grey.device))
 
 
-region_pair_totals = primitive("region_pair_totals", reference, empty_totals)
+def empty_moments(values: Tensor, runs: Tensor, bounds: Tensor, offsets: list[int]) -> Tensor:
+    shape = values.shape[0], bounds.shape[0] - 1, len(offsets) // 3, 4
+    return values.new_empty(shape, dtype=widest_float(values.device))
+
+
+region_pair_totals = primitive("region_pair_totals", totals_reference, empty_totals)
+region_pair_moments = primitive("region_pair_moments", moments_reference, empty_moments)

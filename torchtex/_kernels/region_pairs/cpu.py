@@ -1,7 +1,6 @@
-"""A Numba kernel for co-occurrence within regions.
+"""Numba kernels for the pairs within regions.
 
-A region's pairs are where its runs meet its runs shifted by a step, so no label is looked up. One matrix
-serves region after region, and a small region reads and clears only the cells that it touched.
+One matrix serves region after region, and a small region reads and clears only the cells that it touched.
 """
 
 import math
@@ -10,12 +9,15 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from torchtex._kernels.cpu import inline_jit, run_parallel, strict_jit
+from torchtex._kernels.cpu import inline_jit, jit, run_parallel, strict_jit
 from torchtex._kernels.glcm import COUNTED_LEVELS
+from torchtex._kernels.region_pairs.segments import find_segments, locate, scratch
 
 _COUNTS = np.arange(1 << 13)
 _N_LOG_N = _COUNTS * np.log(_COUNTS.clip(1))
 _LN2 = math.log(2)
+_QUEUE = 1024  # pairs whose cells are found at once, in vectors, before they are counted
+_LANES = 32  # a segment is rounded up to whole vectors, which takes less time than finishing it one by one
 
 
 def region_pair_totals(
@@ -23,9 +25,22 @@ def region_pair_totals(
 ) -> Any:
     if levels > COUNTED_LEVELS:
         return NotImplemented
+    return _over_regions(_total_regions, grey, runs, bounds, offsets, result, levels, _N_LOG_N)
+
+
+def region_pair_moments(
+    values: Tensor, runs: Tensor, bounds: Tensor, offsets: list[int], result: Tensor
+) -> None:
+    _over_regions(_sum_moments, values, runs, bounds, offsets, result)
+
+
+def _over_regions(
+    kernel: Any, values: Tensor, runs: Tensor, bounds: Tensor, offsets: list[int], result: Tensor, *more: Any
+) -> None:
+    """An item is one direction in one region of one volume."""
     steps, items = np.array(offsets).reshape(-1, 3), result.shape[:3].numel()
-    arguments = grey.numpy(), runs.numpy(), bounds.numpy(), levels, steps, _N_LOG_N, result.numpy()
-    return run_parallel(_total_regions, items, *arguments, item_cost=4 * grey.numel() * len(steps) // items)
+    arguments = values.numpy(), runs.numpy(), bounds.numpy(), steps, *more, result.numpy()
+    run_parallel(kernel, items, *arguments, item_cost=2 * values.numel() * len(steps) // items)
 
 
 @inline_jit
@@ -34,35 +49,50 @@ def _n_log_n(n: int, table: np.ndarray) -> float:
 
 
 @inline_jit
-def _count(
-    voxels: np.ndarray, spans: np.ndarray, shape: Any, step: Any, side: int, matrix: Any, cells: Any
-) -> int:
-    """Count a region's pairs. Unless `cells` is None, list the cells that they fall in, and return how many.
-
-    `spans` has each run's start, stop, slice, row and the start of its line.
-    """
-    depth, height, width = shape
-    deeper, down, across = step
-    offset = (deeper * height + down) * width + across
-    listed = partner = 0
-    for run in range(len(spans)):
-        if not (0 <= spans[run, 2] + deeper < depth and 0 <= spans[run, 3] + down < height):
-            continue
-        start = max(spans[run, 0], spans[run, 4] - across) + offset
-        stop = min(spans[run, 1], spans[run, 4] + width - across) + offset
-        while partner < len(spans) and spans[partner, 1] <= start:
-            partner += 1
-        other = partner
-        while other < len(spans) and spans[other, 0] < stop:
-            for at in range(max(start, spans[other, 0]), min(stop, spans[other, 1])):
-                i, j = voxels[np.uintp(at - offset)], voxels[np.uintp(at)]
-                cell = np.uintp((i + 1) * side + j + 1)
-                if cells is not None:
-                    cells[listed, 0], cells[listed, 1] = min(i, j), max(i, j)
-                    listed += matrix[cell] == 0
-                matrix[cell] += 1
-            other += 1
+def _count_few(voxels: Any, segments: Any, offset: int, side: int, matrix: Any, cells: Any) -> int:
+    """Count the pairs, list the cells that they fall in, and return how many those are."""
+    listed = 0
+    for segment in range(len(segments)):
+        for at in range(segments[segment, 0], segments[segment, 1]):
+            i, j = voxels[np.uintp(at)], voxels[np.uintp(at + offset)]
+            cell = np.uintp((i + 1) * side + j + 1)
+            cells[listed, 0], cells[listed, 1] = min(i, j), max(i, j)
+            listed += matrix[cell] == 0
+            matrix[cell] += 1
     return listed
+
+
+@inline_jit
+def _count_many(voxels: Any, segments: Any, offset: int, side: int, matrices: Any, queue: Any) -> None:
+    """Count the pairs into the first of two matrices, and leave the second empty."""
+    queued, last, corner = 0, len(voxels) - max(offset, 0), np.int32(side + 1)
+    for segment in range(len(segments)):
+        at, stop = segments[segment, 0], segments[segment, 1]
+        while at < stop:
+            count = min(stop - at, _QUEUE)
+            for k in range(min((count + _LANES - 1) & -_LANES, last - at)):
+                i, j = voxels[np.uintp(at + k)], voxels[np.uintp(at + k + offset)]
+                queue[np.uintp(queued + k)] = np.int32(i * np.int32(side)) + j + corner
+            at, queued = at + count, queued + count
+            if queued >= _QUEUE:
+                _drain(queue, queued, matrices)
+                queued = 0
+    _drain(queue, queued, matrices)
+    first, second = matrices
+    for cell in range(len(first)):
+        first[cell] += second[cell]
+        second[cell] = 0
+
+
+@inline_jit
+def _drain(queue: np.ndarray, queued: int, matrices: Any) -> None:
+    """Neighbours often share a cell. In one matrix, each would wait for the count before it."""
+    first, second = matrices
+    for k in range(queued // 2):
+        first[queue[2 * k]] += 1
+        second[queue[2 * k + 1]] += 1
+    if queued % 2:
+        first[queue[queued - 1]] += 1
 
 
 @inline_jit
@@ -132,34 +162,65 @@ def _total_regions(
     grey: np.ndarray,
     runs: np.ndarray,
     bounds: np.ndarray,
-    levels: int,
     steps: np.ndarray,
+    levels: int,
     table: np.ndarray,
     result: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    _, depth, height, width = grey.shape
     _, regions, directions, _ = result.shape
-    shape, side = (depth, height, width), levels + 1  # the first row and column are for missing pixels
-    matrix, cells = np.zeros(side * side, np.int64), np.empty((side * side + 1, 2), np.int16)
+    side = levels + 1  # the first row and column are for missing pixels
+    matrix, spare = np.zeros(side * side, np.int64), np.zeros(side * side, np.int64)
+    cells, queue = np.empty((side * side + 1, 2), np.int16), np.empty(2 * _QUEUE + _LANES, np.uint32)
     histograms = np.zeros(levels, np.int64), np.zeros(2 * levels, np.int64), np.zeros(levels, np.int64)
-    spans, size = np.empty((np.diff(bounds).max(), 5), np.int64), 0
+    (spans, segments), size, volumes = scratch(bounds), 0, grey.reshape(len(grey), -1)
     for item in range(start, stop):
         n, region, direction = item // (regions * directions), item // directions % regions, item % directions
-        voxels, own = grey[n].reshape(-1), spans[: bounds[region + 1] - bounds[region]]
+        own = runs[bounds[region] : bounds[region + 1]]
         if item == start or direction == 0:
-            size = 0
-            for run in range(len(own)):
-                first, last = runs[bounds[region] + run, 0], runs[bounds[region] + run, 1]
-                line = first // width
-                own[run, 0], own[run, 1], own[run, 4] = first, last, line * width
-                own[run, 2], own[run, 3] = divmod(line, height)
-                size += last - first
-        step = steps[direction, 0], steps[direction, 1], steps[direction, 2]
+            size = locate(own, grey.shape[1:], spans)
+        found, offset = find_segments(spans[: len(own)], grey.shape[1:], steps[direction], segments)
         if 2 * size < len(matrix):
-            listed = _count(voxels, own, shape, step, side, matrix, cells)
-        else:  # searching the matrix takes less than keeping the list
-            _count(voxels, own, shape, step, side, matrix, None)
+            listed = _count_few(volumes[n], segments[:found], offset, side, matrix, cells)
+        else:  # searching the matrix takes less time than keeping the list
+            _count_many(volumes[n], segments[:found], offset, side, (matrix, spare), queue)
             listed = _list_cells(matrix, side, cells)
         _total(matrix, side, cells[:listed], histograms, table, result[n, region, direction])
+
+
+@jit
+def _sum_moments(
+    values: np.ndarray,
+    runs: np.ndarray,
+    bounds: np.ndarray,
+    steps: np.ndarray,
+    result: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    _, regions, directions, _ = result.shape
+    (spans, segments), volumes = scratch(bounds), values.reshape(len(values), -1)
+    for item in range(start, stop):
+        n, region, direction = item // (regions * directions), item // directions % regions, item % directions
+        own, voxels = runs[bounds[region] : bounds[region + 1]], volumes[n]
+        if item == start or direction == 0:
+            locate(own, values.shape[1:], spans)
+        found, offset = find_segments(spans[: len(own)], values.shape[1:], steps[direction], segments)
+        last = len(voxels) - max(offset, 0)
+        pairs = gaps2 = sums = sums2 = 0.0
+        for segment in range(found):
+            at, count = segments[segment, 0], segments[segment, 1] - segments[segment, 0]
+            for k in range(min((count + _LANES // 2 - 1) & -(_LANES // 2), last - at)):
+                first, second = (
+                    np.float64(voxels[np.uintp(at + k)]),
+                    np.float64(voxels[np.uintp(at + k + offset)]),
+                )
+                both, gap = first + second, first - second
+                counted = (k < count) & (both == both)
+                both, gap = both if counted else 0.0, gap if counted else 0.0
+                pairs += 1.0 if counted else 0.0
+                gaps2 += gap * gap
+                sums += both
+                sums2 += both * both
+        result[n, region, direction] = pairs, gaps2, sums, sums2
