@@ -37,12 +37,11 @@ def stages(device: str, output: Path) -> list[Stage]:
     pytest = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "cuda or triton"]
     options = ["--device", device, "--output", str(output)]
     timing = ["-m", "benchmarks", *options]
-    files_to_labels = ["-m", "benchmarks.runs", *options, "--only", "folders", "--files", "3000"]
     return [
-        Stage("tests", [[*pytest, *files[shard::shards]] for shard in range(shards)], 0.35),
-        Stage("labels", [["-m", "benchmarks.precision", *options]], 0.5),
-        Stage("targets", [[*timing, "--only", *JUDGED, "--at", "64x512x512"]], 0.88),
-        Stage("files", [files_to_labels], 1),
+        Stage("tests", [[*pytest, *files[shard::shards]] for shard in range(shards)], 0.3),
+        Stage("labels", [["-m", "benchmarks.precision", *options]], 0.4),
+        Stage("jobs", [["-m", "benchmarks.gpu_jobs", *options]], 1),
+        Stage("operators", [[*timing, "--only", *JUDGED, "--at", "64x512x512"]], 1, needed=False),
         Stage("one image", [[*timing, "--at", "512x512"]], 1, needed=False),
     ]
 

@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from benchmarks.common import saved
+from benchmarks.gpu_jobs import JOBS
 from benchmarks.speed import chart, tables
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -35,7 +36,7 @@ def redrawn(page: Path) -> str:
 
 
 def table(name: str) -> str:
-    special = {**tables.TABLES, "supervised": _supervised}
+    special = {**tables.TABLES, "supervised": _supervised, "gpu-jobs": _gpu_jobs}
     lines = special[name]() if name in special else _as_saved(name)
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -59,6 +60,15 @@ def _supervised() -> list[list[str]]:
         scores = [", ".join(f"{row[measure]:.1f}" for measure in measures) for row in rows]
         times = [f"{row[column]:.3g}" for column in ("fit s", "predict s") for row in rows]
         lines.append([title, ", ".join(measures), *scores, *times])
+    return lines
+
+
+def _gpu_jobs() -> list[list[str]]:
+    values = {row["work"]: row["measured"] for row in saved("jobs-cuda")["rows"]}
+    lines = [["On an H100 or H200, with 16 cores", "Target", "Measured"], ["---", "---", "---:"]]
+    for job in JOBS:
+        value = values.get(job.title)
+        lines.append([job.title, f"{job.bound} {job.unit}", f"{value:.4g}" if value else "not measured"])
     return lines
 
 

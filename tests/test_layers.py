@@ -133,11 +133,15 @@ def test_half_precision(layer, device, dtype):
 
 @each()
 @pytest.mark.parametrize("gradients", [False, True])
-def test_autocast_changes_nothing(layer, device, gradients):
+def test_autocast_keeps_the_type_and_the_values(layer, device, gradients):
     module, batch = layer.build(device), layer.batch(device)
     expected = module(batch)
     with torch.autocast(device.type, torch.bfloat16):
-        assert_same(module(batch.requires_grad_(gradients)), expected)
+        result = module(batch.requires_grad_(gradients))
+    if device.type == "cuda" and not (gradients and layer.differentiable):  # filters may then use float16
+        assert_close(result, expected, rtol=0, atol=2e-3 * expected.abs().max().item())
+    else:
+        assert_same(result, expected)
 
 
 @each()

@@ -177,7 +177,7 @@ def _kind_of_call(function: Callable[..., Any], arguments: Any) -> Hashable | No
         torch.backends.cuda.matmul.fp32_precision,
     )
     values = [(leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else _identity(leaf) for leaf in leaves]
-    return function, tensors[0].device, settings, layout, *values
+    return function, tensors[0].device, settings, str(layout), *values
 
 
 def _identity(value: Any) -> Hashable:

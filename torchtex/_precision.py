@@ -1,9 +1,10 @@
-"""Models are float32, whatever PyTorch's default type is."""
+"""Models are float32, whatever the default type is. Some sums need float64, which Apple's GPUs lack."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import Tensor
 
 
 @contextmanager
@@ -18,3 +19,12 @@ def single_precision() -> Iterator[None]:
         yield
     finally:
         torch.set_default_dtype(before)
+
+
+def without_autocast(like: Tensor) -> torch.autocast:
+    return torch.autocast("cpu" if like.is_meta else like.device.type, enabled=False)
+
+
+def where_double_works(tensor: Tensor) -> Tensor:
+    """The tensor itself, or a copy on the CPU if its device has no float64. Its type does not change."""
+    return tensor.cpu() if tensor.is_mps else tensor

@@ -3,6 +3,7 @@ from itertools import pairwise
 import pytest
 import torch
 from skimage.measure import label
+from skimage.segmentation import watershed
 
 from tests.boundaries.scenes import coloured_disc, disc, photograph
 from torchtex import region_hierarchy, segment_by_boundaries
@@ -63,3 +64,13 @@ def test_each_image_stands_alone():
 def test_bad_cuts(cut, message):
     with pytest.raises(ValueError, match=message):
         segment_by_boundaries(photograph(), **cut)
+
+
+def test_basins_are_those_of_flooding():
+    strength = 0.1 + 0.8 * torch.randperm(1200).view(30, 40) / 1200
+    assert region_hierarchy(strength).basins.tolist() == (watershed(strength.numpy()) - 1).tolist()
+
+
+def test_level_ground_drains_to_its_nearest_outlet():
+    strength = torch.tensor([[0.1, 0.1, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5, 0.2]]).repeat(3, 1)
+    assert region_hierarchy(strength).basins.tolist() == [[0, 0, 0, 0, 0, 1, 1, 1, 1]] * 3

@@ -70,3 +70,36 @@ def test_layer_has_the_same_gradients_under_the_real_compiler(device):
         for run in (torch.compile(layer, fullgraph=True), layer)
     ]
     assert_close(*slopes, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1, 255])
+def test_the_default_temperature_makes_a_loss_in_any_units(unit):
+    brick, bank = (
+        torch.from_numpy(skimage.data.brick()[None, None, :96, :96]) / 255 * unit,
+        torchtex.RingWedge(),
+    )
+    dictionary = torchtex.TextonDictionary(16, 10).fit(bank(brick))
+    target = torchtex.global_histogram(dictionary(bank(brick)), 16)
+    image = torch.rand(1, 1, 48, 48, requires_grad=True)
+    optimiser = torch.optim.Adam([image], 0.03)
+
+    def hard_distance():
+        return torchtex.histogram_distance(
+            torchtex.global_histogram(dictionary(bank(unit * image)), 16), target
+        )
+
+    assert hard_distance() > 0.2
+    for _ in range(60):
+        optimiser.zero_grad()
+        histogram = torchtex.soft_global_histogram(bank(unit * image), dictionary.centres)
+        torchtex.histogram_distance(histogram, target).sum().backward()
+        optimiser.step()
+    assert hard_distance() < 0.05
+
+
+def test_the_default_temperature_has_true_gradients_and_takes_equal_centres():
+    leaves = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in [(1, 2, 3, 4), (5, 2)]]
+    assert torch.autograd.gradcheck(torchtex.soft_global_histogram, leaves)
+    assert_close(
+        torchtex.soft_global_histogram(torch.rand(1, 2, 3, 3), torch.ones(4, 2)), torch.full((1, 4), 0.25)
+    )

@@ -22,6 +22,7 @@ from torchtex._kernels import (
     nearest,
     region_pairs,
     softmax,
+    votes,
     window,
 )
 from torchtex.tables.regions import Regions
@@ -242,6 +243,13 @@ CASES = [
         every_grey=lambda: (torch.linspace(-0.5, 1.5, 2001).view(1, 1, 1, -1),),
         missing=lambda: (holed(3, 4, 5).nan_to_num(torch.nan, 0)[None],),
         plain=lambda: (torch.rand(2, 3, 23, 31) ** 2,),
+    ),
+    *cases(
+        "direction_votes",
+        votes.reference,
+        flat=lambda: (torch.zeros(1, 1, 3, 2, 2), torch.ones(1), 2, 9),
+        missing=lambda: (holed(3, 4, 5).nan_to_num(torch.nan, 0).flip(0)[None, None], torch.ones(1), 3, 2),
+        plain=lambda: (torch.randn(2, 2, 3, 9, 231).index_fill(2, torch.tensor(0), 1), torch.rand(2), 8, 5),
     ),
     *cases(
         "lbp_codes",

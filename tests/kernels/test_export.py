@@ -27,15 +27,20 @@ def through_onnx(module, batch):
     return torch.onnx.export(module.eval(), (torch.zeros_like(batch),), dynamo=True, verbose=False)(batch)[0]
 
 
-@pytest.mark.parametrize("case", {case.name: case for case in CASES}.values(), ids=str)
+# Tables of regions are NumPy's, and so are part of no graph.
+@pytest.mark.parametrize("case", {c.name: c for c in CASES if "region" not in c.name}.values(), ids=str)
 def test_primitive_exports_to_onnx(case):
-    if case.name == "glcm_statistics":
-        pytest.xfail("ONNX has no searchsorted")
     first, *rest = case.arguments("cpu")
     module = Call(getattr(import_module(case.reference.__module__), case.name), rest)
     torch.testing.assert_close(
         through_onnx(module, first), module(first), rtol=1e-4, atol=1e-4, equal_nan=True
     )
+
+
+@pytest.mark.parametrize("name", ["lbp", "glcm", "mr8", "laws"])
+def test_descriptor_exports_to_onnx(name):
+    module, batch = torchtex.make_descriptor(name), torch.rand(2, 1, 19, 22)
+    torch.testing.assert_close(through_onnx(module, batch), module(batch), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(

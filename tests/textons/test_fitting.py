@@ -124,3 +124,13 @@ def test_pictures_give_back_their_textons():
     centres = bank(torch.rand(4, 1, 11, 11))[:, :, 5, 5]
     pictures = torchtex.texton_pictures(bank.kernels, centres)
     assert_close(bank(pictures[:, None])[:, :, 5, 5], centres, atol=1e-3, rtol=0)
+
+
+def test_kmeans_of_many_points_fits_them_all_and_keeps_a_rare_cluster():
+    points = torch.randn(100_000, 2) + 10 * torch.randint(2, (100_000, 1))
+    points[0] = 1e4
+    centres = torchtex.kmeans(points, 3)
+    codes = torch.cdist(points, centres).argmin(1)
+    assert (codes == codes[0]).sum() == 1
+    for code, centre in enumerate(centres):
+        torch.testing.assert_close(centre, points[codes == code].mean(0), rtol=0, atol=1e-4)

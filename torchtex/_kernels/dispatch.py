@@ -14,6 +14,7 @@ from torch import Tensor
 
 from torchtex._kernels.huge_pages import on_huge_pages
 from torchtex._modes import is_exporting_onnx
+from torchtex._precision import without_autocast
 
 Function = TypeVar("Function", bound=Callable[..., Tensor])
 
@@ -34,7 +35,7 @@ def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor
         return getattr(import_module(f"{reference.__module__}.{backend}"), name, None)
 
     def run_reference(*arguments: Any) -> Tensor:
-        with torch.autocast(arguments[0].device.type, enabled=False):
+        with without_autocast(arguments[0]):
             return reference(*arguments).contiguous()
 
     def run_kernel(backend: str, *arguments: Any) -> Tensor:

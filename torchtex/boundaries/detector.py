@@ -22,7 +22,7 @@ from torchtex.features.tiling import in_tiles
 from torchtex.files.models import write_model
 
 TILE = 1024  # the side that a model sees at once on a CPU, margins apart
-GPU_TILES = 4  # a GPU takes as many pixels as this many tiles, in under 2 GB
+GPU_TILES = 8  # a GPU takes the pixels of this many tiles at once
 FLAT = 7  # no boundary lies in the middle of a square this wide and of one colour
 
 

@@ -8,6 +8,7 @@ from torch.nn.functional import pad
 
 from torchtex._arrays import Array, label_tensor
 from torchtex._checks import check_integer, check_same_device
+from torchtex._precision import without_autocast
 from torchtex.boundaries.cues import as_photographs, unit_lab
 from torchtex.boundaries.detector import BoundaryDetector
 from torchtex.boundaries.exposure import stretched
@@ -59,7 +60,7 @@ def fit_boundaries(
             targets.append(pad(target, margins, value=-1))
     if not any((target > 0).any() for target in targets):
         raise ValueError("masks must show a border between two labels, away from unlabelled pixels; got none")
-    with torch.no_grad(), torch.autocast(photographs[0].device.type, enabled=False):
+    with torch.no_grad(), without_autocast(photographs[0]):
         detector.to(photographs[0].device)
         for cue in [] if resume else detector.cues:
             cue.fit(labs[:: -(-len(labs) // DICTIONARY_IMAGES)], generator)

@@ -35,7 +35,7 @@ class RegionHierarchy:
             raise ValueError("give threshold or regions, got neither")
         links = coo_array((np.ones(made), tuple(self.merges[:made].T)), (count, count))
         labels = connected_components(links, directed=False)[1]
-        return torch.from_numpy(labels).to(self.basins)[self.basins]
+        return torch.from_numpy(labels.astype(np.int64)[self.basins.numpy(force=True)]).to(self.basins.device)
 
 
 def check_cut(threshold: float | None, regions: int | None) -> None:
@@ -51,15 +51,15 @@ def check_cut(threshold: float | None, regions: int | None) -> None:
 
 def region_hierarchy(strength: Tensor) -> RegionHierarchy:
     """The hierarchy of broad `(H, W)` strengths in [0, 1]. A border's height is its mean strength."""
-    from skimage.segmentation import watershed
+    from torchtex._kernels.loops import watershed
 
     check_float(strength, "strength", "H, W")
     values = strength.float().numpy(force=True)
     if not values.size or not 0 <= values.min() <= values.max() <= 1:
         found = f"{values.min():g} to {values.max():g}" if values.size else "no pixels"
         raise ValueError(f"strength must lie in [0, 1], got {found}")
-    basins = np.maximum(watershed(np.maximum(values, FLOOR)).astype(np.int64) - 1, 0)  # level ground gets 0
-    merges, heights = _merge(_borders(basins, values), np.bincount(basins.ravel()).tolist())
+    basins = watershed.basins(np.maximum(values, FLOOR))
+    merges, heights = _merge(_borders(basins, values))
     return RegionHierarchy(torch.from_numpy(basins).to(strength.device), merges, heights)
 
 
@@ -68,11 +68,11 @@ Borders = list[dict[int, tuple[float, int]]]  # for each region and neighbour: t
 
 def _borders(basins: np.ndarray, values: np.ndarray) -> Borders:
     count, keys, peaks = int(basins.max()) + 1, [], []
-    for labels, heights in (basins, values), (basins.T, values.T):
-        differs = labels[1:] != labels[:-1]
-        first, second = labels[1:][differs], labels[:-1][differs]
+    for ahead, behind in (np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1]):
+        differs = basins[ahead] != basins[behind]
+        first, second = basins[ahead][differs], basins[behind][differs]
         keys.append(np.minimum(first, second) * count + np.maximum(first, second))
-        peaks.append(np.maximum(heights[1:][differs], heights[:-1][differs]))
+        peaks.append(np.maximum(values[ahead][differs], values[behind][differs]))
     pairs, index, lengths = np.unique(np.concatenate(keys), return_inverse=True, return_counts=True)
     totals = np.bincount(index, np.concatenate(peaks))
     borders: Borders = [{} for _ in range(count)]
@@ -82,7 +82,7 @@ def _borders(basins: np.ndarray, values: np.ndarray) -> Borders:
     return borders
 
 
-def _merge(borders: Borders, areas: list[int]) -> tuple[np.ndarray, np.ndarray]:
+def _merge(borders: Borders) -> tuple[np.ndarray, np.ndarray]:
     queue = [(t / n, a, b, n) for a, around in enumerate(borders) for b, (t, n) in around.items() if a < b]
     heapq.heapify(queue)
     merges, heights = [], []

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from torchtex._precision import where_double_works
 from torchtex.boundaries.detector import BoundaryDetector
 from torchtex.boundaries.recipes import BoundaryRecipe
 from torchtex.boundaries.thinning import fit_parabolas
@@ -45,7 +46,7 @@ class LogisticDetector(BoundaryDetector):
             ]
             columns = [*(cue(lab).amax(1) for cue in self.cues), torch.ones_like(target), target]
             rows.append(torch.stack([column.flatten()[chosen] for column in columns], 1))
-        table = torch.cat(rows).double()
+        table = where_double_works(torch.cat(rows)).double()
         inputs, truth = table[:, :-1], table[:, -1]
         positive, both = BOUNDARY_WEIGHT * truth, 1 + (BOUNDARY_WEIGHT - 1) * truth
         ridge = RIDGE * torch.eye(inputs.shape[1]).to(table)
@@ -54,4 +55,4 @@ class LogisticDetector(BoundaryDetector):
             chance = (inputs @ weights).sigmoid()
             curvature = (inputs.T * both * chance * (1 - chance)) @ inputs + ridge
             weights -= torch.linalg.solve(curvature, inputs.T @ (both * chance - positive) + ridge @ weights)
-        self.coefficients.copy_(weights)
+        self.coefficients.copy_(weights.float())

@@ -8,10 +8,11 @@ from torch import Tensor
 
 from torchtex._checks import check_images, check_positive
 from torchtex._graphs import graphed
+from torchtex._kernels.votes import TINY
 from torchtex.features.bank import check_scales
 from torchtex.features.descriptor import Descriptor, at_least_single
 from torchtex.features.filtering import gaussian_blur, gaussian_radius
-from torchtex.features.second_moment import TINY, central_gradient, second_moments
+from torchtex.features.second_moment import central_gradient, second_moments
 from torchtex.features.tiling import in_strips
 
 SIGMAS = (0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5)

@@ -1,18 +1,18 @@
 """SIFT-like histograms of gradient direction at several scales (Haddad, 2007, section 6.4)."""
 
-import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from torchtex._checks import check_images, check_integer
-from torchtex._graphs import graphed
+from torchtex._graphs import constant, graphed
+from torchtex._kernels import votes
 from torchtex._modes import is_differentiated
 from torchtex.features.bank import check_scales
 from torchtex.features.descriptor import Descriptor, at_least_single, concatenate
-from torchtex.features.filtering import gaussian_blur, gaussian_radius, window_mean
-from torchtex.features.second_moment import TINY, central_gradient, second_moments
+from torchtex.features.filtering import gaussian_blur, gaussian_radius
+from torchtex.features.second_moment import central_gradient, products
 from torchtex.features.tiling import in_strips
 
 SIGMAS = (1.0, 2.0, 4.0)
@@ -29,28 +29,18 @@ def gradient_histograms(
 
     def describe(strip: Tensor) -> Tensor:
         values = at_least_single(strip)
-        histograms = []
-        for sigma in sigmas:
-            trace, gap, direction = second_moments(*central_gradient(gaussian_blur(values, sigma)), sigma)
-            largest = (trace + gap) / 2
-            magnitude = sigma * largest * (largest + TINY).rsqrt()
-            votes = _votes(direction[:, :, None], magnitude[:, :, None], orientations)
-            histograms.append(window_mean(votes.flatten(1, 2), window).view_as(votes))
-        return concatenate(histograms, 2).flatten(1, 2).to(batch.dtype)
+        moments = [gaussian_blur(products(*central_gradient(gaussian_blur(values, s))), s) for s in sigmas]
+        stacked = concatenate([part.unflatten(1, (-1, 1, 3)).flatten(0, 1) for part in moments], 1)
+        vote = votes.reference if is_differentiated(values) else votes.direction_votes
+        means = vote(stacked, constant(_gains, values, tuple(sigmas), values.dtype), orientations, window)
+        return means.unflatten(0, strip.shape[:2]).flatten(1, 3).to(batch.dtype)
 
     check_images(batch)
     return in_strips(describe, batch, _checked_radius(sigmas, orientations, window))
 
 
-def _votes(direction: Tensor, magnitude: Tensor, bins: int) -> Tensor:
-    """`(B, C, 1, H, W)` to `(B, C, bins, H, W)`: the magnitude, shared between the two nearest bins."""
-    position = direction * (bins / math.pi)
-    position = position - bins * (position / bins).floor()
-    centres = torch.arange(bins, dtype=position.dtype, device=position.device)[:, None, None]
-    # Distance round the half circle, by how far short it falls of the opposite bin.
-    if is_differentiated(position):
-        return (((position - centres).abs() - bins / 2).abs() + (1 - bins / 2)).relu() * magnitude
-    return (position - centres).abs_().sub_(bins / 2).abs_().add_(1 - bins / 2).relu_().mul_(magnitude)
+def _gains(sigmas: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.stack([torch.full((), sigma, dtype=dtype, device=device) for sigma in sigmas])
 
 
 def _checked_radius(sigmas: Sequence[float], orientations: int, window: int) -> int:

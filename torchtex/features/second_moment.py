@@ -3,10 +3,8 @@
 import torch
 from torch import Tensor
 
+from torchtex._kernels.votes import eigensystem
 from torchtex.features.filtering import gaussian_blur, reflect_pad
-
-# Keeps roots and ratios, and their derivatives, finite where the image is flat.
-TINY = 1e-12
 
 
 def central_gradient(batch: Tensor) -> tuple[Tensor, Tensor]:
@@ -17,11 +15,12 @@ def central_gradient(batch: Tensor) -> tuple[Tensor, Tensor]:
     return across / 2, down / 2
 
 
+def products(across: Tensor, down: Tensor) -> Tensor:
+    """`(B, C * 3, H, W)`: xx + yy, xx − yy and 2xy of each channel's gradients."""
+    xx, yy = across * across, down * down
+    return torch.stack([xx + yy, xx - yy, 2 * across * down], 2).flatten(1, 2)
+
+
 def second_moments(across: Tensor, down: Tensor, sigma: float) -> tuple[Tensor, Tensor, Tensor]:
     """λ₁ + λ₂, λ₁ − λ₂, and the direction of λ₁ in [−π/2, π/2], of gradients under a Gaussian."""
-    xx, yy = across * across, down * down
-    trace, cos, sin = (gaussian_blur(moment, sigma) for moment in (xx + yy, xx - yy, 2 * across * down))
-    squared = cos * cos + sin * sin
-    isotropic = squared < TINY**2
-    gap = squared.masked_fill(isotropic, 1).sqrt().masked_fill(isotropic, 0)
-    return trace, gap, torch.atan2(sin, cos.masked_fill(isotropic, 1)) / 2
+    return eigensystem(gaussian_blur(products(across, down), sigma).unflatten(1, (-1, 3)))

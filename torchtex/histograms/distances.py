@@ -7,8 +7,10 @@ from torchtex._checks import check_choice, check_float, check_integer, check_sam
 from torchtex._kernels import chi2
 from torchtex._kernels.window import window_score
 from torchtex._modes import holds_values, is_differentiated
+from torchtex._precision import where_double_works, without_autocast
 from torchtex.features.descriptor import at_least_single
 from torchtex.histograms.local import checked_codes
+from torchtex.textons.assignment import usual_gap
 
 METRICS = ("chi2", "quadratic")
 
@@ -37,8 +39,8 @@ def window_distance(
     if similarity is None:
         identity = torch.eye(models.shape[-1], dtype=models.dtype, device=models.device)
         return window_score(codes, models, window, identity)
-    embedding = embed_bins(similarity.detach())
-    return window_score(codes, (models.double() @ embedding).to(models), window, embedding.to(models))
+    embedding = embed_bins(where_double_works(similarity.detach()))
+    return window_score(codes, (models.to(embedding) @ embedding).to(models), window, embedding.to(models))
 
 
 def histogram_distance(
@@ -60,7 +62,7 @@ def histogram_distance(
     if metric == "chi2":
         distances = (chi2.reference if is_differentiated(rows, models) else chi2.chi2_distance)(rows, models)
     else:
-        with torch.autocast(rows.device.type, enabled=False):
+        with without_autocast(rows):
             distances = torch.stack([_quadratic(rows - model[:, None], similarity) for model in models], 1)
     return distances.view(*distances.shape[:2], *histograms.shape[2:])
 
@@ -72,8 +74,7 @@ def texton_similarity(centres: Tensor) -> Tensor:
     """
     check_float(centres, "centres", "K, D")
     distances = torch.cdist(centres, centres, compute_mode="donot_use_mm_for_euclid_dist")
-    width = distances.where(distances > 0, torch.inf).amin(1).median() / 2
-    return (-(distances / width).square() / 2).exp()
+    return (-2 * (distances / usual_gap(centres)).square()).exp()
 
 
 def embed_bins(similarity: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from torch.nn.functional import interpolate, pad
 
 from torchtex._checks import check_float, check_integer, check_positive, check_same_device
 from torchtex._modes import holds_values
+from torchtex._precision import without_autocast
 from torchtex.features.descriptor import at_least_single
 from torchtex.histograms.local import local_histogram
 
@@ -47,7 +48,7 @@ def earth_movers_distance(
     targets = _unit_sums(models.to(real))
     kernel = (-ground / (blur * ground.max()).clamp(min=1e-30)).exp()
     step = max((_CPU_FLOATS if rows.is_cpu else _GPU_FLOATS) // models.numel(), 1)
-    with torch.autocast(rows.device.type, enabled=False):
+    with without_autocast(rows):
         costs = [_sinkhorn(part[:, None], targets, kernel, ground, iterations) for part in rows.split(step)]
     shape = (len(histograms), *histograms.shape[2:], len(models))
     return torch.cat(costs).view(shape).movedim(-1, 1).to(histograms.dtype)

@@ -15,11 +15,18 @@ from torchtex.features.descriptor import Descriptor, at_least_single
 from torchtex.features.filtering import apply_filters, window_mean
 from torchtex.features.ring_wedge import ring_wedge_kernels
 from torchtex.features.tiling import in_tiles, tile_sides
-from torchtex.textons.assignment import SoftTextons, check_centres, soft_assign_textons
+from torchtex.textons.assignment import (
+    SoftTextons,
+    check_centres,
+    soft_assign_textons,
+    soft_shares,
+    usual_gap,
+)
 from torchtex.textons.dictionary import MOST_TEXTONS
 from torchtex.textons.points import as_generator
 
 GAIN = 50  # brings the responses of an image in [0, 1] near one
+SOFTNESS = 0.25  # the default temperature, in squared gaps between centres. Softer ones match less well
 
 
 def soft_local_histogram(features: Tensor, centres: Tensor, window: int, temperature: float = 1.0) -> Tensor:
@@ -35,9 +42,16 @@ def soft_local_histogram(features: Tensor, centres: Tensor, window: int, tempera
     return histogram(at_least_single(features), centres, window, temperature).to(features.dtype)
 
 
-def soft_global_histogram(features: Tensor, centres: Tensor, temperature: float = 1.0) -> Tensor:
-    """Vectors `(B, D, H, W)` to the mean `(B, K)` of `soft_assign_textons` over each image."""
-    return soft_assign_textons(features, centres, temperature).mean((2, 3))
+def soft_global_histogram(features: Tensor, centres: Tensor, temperature: float | None = None) -> Tensor:
+    """Vectors `(B, D, H, W)` to the mean `(B, K)` of `soft_assign_textons` over each image.
+
+    By default the temperature follows the spacing of the centres, so the features' units do not matter.
+    """
+    if temperature is not None:
+        return soft_assign_textons(features, centres, temperature).mean((2, 3))
+    check_centres(features, centres)
+    gap = usual_gap(at_least_single(centres)).nan_to_num(posinf=1)
+    return soft_shares(features, centres, SOFTNESS * gap.square()).mean((2, 3))
 
 
 class TextonHistogram(Descriptor):

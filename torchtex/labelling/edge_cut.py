@@ -5,6 +5,8 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_float, check_integer, check_labels
+from torchtex.features.descriptor import at_least_single
+from torchtex.features.filtering import window_mean
 from torchtex.labelling.mincut import minimum_cut
 
 SHARPNESS = 2.0  # an edge of the usual strength near borders is exp(-SHARPNESS) times as dear as none
@@ -17,27 +19,27 @@ def edge_cut(labels: Tensor, gradients: Tensor, window: int) -> Tensor:
     claims its side. Claimed pixels are the next round's seeds, until none is left. A region too narrow to
     hold a window disappears.
     """
-    from scipy.ndimage import maximum_filter, minimum_filter
-
     check_labels(labels, "labels", "H, W")
     check_float(gradients, "gradients", "2, H, W")
     check_integer(window, "window")
     if gradients.shape != (2, *labels.shape):
         raise ValueError(f"gradients must have shape {(2, *labels.shape)}, got {tuple(gradients.shape)}")
-    if not (gradients.isfinite() & (gradients >= 0)).all():
+    if not 0 <= gradients.min() <= gradients.max() < torch.inf:
         raise ValueError(
             f"gradients must be finite and not negative, got {gradients.min():g} to {gradients.max():g}"
         )
-    values, indices = labels.unique(return_inverse=True)
-    start = indices.int().numpy(force=True)
-    seeds = maximum_filter(start, window, mode="nearest") == minimum_filter(start, window, mode="nearest")
+    values = labels.unique_consecutive().unique()
+    start = np.searchsorted(values.numpy(force=True), labels.numpy(force=True)).astype(np.int32)
+    seeds = np.zeros(start.shape, bool)
+    for label in range(len(values)):
+        seeds |= ~_in_window(start != label, window)
     if seeds.all() or not seeds.any():
         return labels.clone()
     owners = np.where(seeds, start, -1).ravel()
-    ends, weights = _links(~seeds, gradients.double().numpy(force=True))
+    ends, weights = _links(~seeds, at_least_single(gradients).numpy(force=True))
     # At first, a class tries only for the pixels that saw it in their window, which keeps its graph small.
     for label in range(len(values)):
-        _claim(owners, label, maximum_filter(start == label, window).ravel(), ends, weights)
+        _claim(owners, label, _in_window(start == label, window).ravel(), ends, weights)
     while (open_links := (owners[ends] < 0).any(0)).any():
         ends, weights = ends[:, open_links], weights[open_links]
         # The same seeds would give the same cuts, so each first grows by a pixel.
@@ -46,23 +48,31 @@ def edge_cut(labels: Tensor, gradients: Tensor, window: int) -> Tensor:
             owners[target[growing]] = owners[source[growing]]
         for label in np.setdiff1d(owners[ends], [-1]):
             _claim(owners, label, None, ends, weights)
-    return values[torch.from_numpy(owners).to(labels.device).long()].view_as(labels)
+    return torch.from_numpy(values.numpy(force=True)[owners]).to(labels.device).view_as(labels)
+
+
+def _in_window(mask: np.ndarray, window: int) -> np.ndarray:
+    """Where the window around a pixel holds any of the mask."""
+    return window_mean(torch.from_numpy(mask.astype(np.float32))[None, None], window)[0, 0].numpy() > 0
 
 
 def _links(free: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The `(2, N)` ends of the links that touch a free pixel, and the price of cutting each."""
-    index, (across, down) = np.arange(free.size).reshape(free.shape), gradients
-    ends = np.stack([np.append(index[:, :-1], index[:-1]), np.append(index[:, 1:], index[1:])])
-    strengths = np.append(across[:, :-1] + across[:, 1:], down[:-1] + down[1:])
-    wanted = free.ravel()[ends].any(0)
-    strengths = strengths[wanted]
-    return ends[:, wanted], np.exp(-SHARPNESS * strengths / (strengths.mean() or 1))
+    width, (across, down) = free.shape[1], gradients.reshape(2, -1)
+    lefts = np.flatnonzero(np.pad(free[:, :-1] | free[:, 1:], ((0, 0), (0, 1))))
+    tops = np.flatnonzero(free[:-1] | free[1:])
+    ends = np.stack([np.append(lefts, tops), np.append(lefts + 1, tops + width)])
+    strengths = np.append(across[lefts] + across[lefts + 1], down[tops] + down[tops + width]).astype(float)
+    return ends, np.exp(-SHARPNESS * strengths / (strengths.mean() or 1))
 
 
 def _claim(
     owners: np.ndarray, label: int, near: np.ndarray | None, ends: np.ndarray, weights: np.ndarray
 ) -> None:
     """Give `label` the unclaimed pixels, of those `near` it, on its side of the cheapest cut."""
+    if near is not None:
+        reached = near[ends].any(0)
+        ends, weights = ends[:, reached], weights[reached]
     free = owners[ends] < 0 if near is None else (owners[ends] < 0) & near[ends]
     pixels, numbers = np.unique(ends[free], return_inverse=True)
     if not len(pixels):

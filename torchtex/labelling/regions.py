@@ -28,11 +28,16 @@ def connected_regions(labels: Tensor, smallest: float = 0.005) -> Tensor:
 
     check_labels(labels, "labels", "H, W")
     values = labels.long().numpy(force=True)
-    pieces = label(values - values.min() + 1, connectivity=1)
+    pieces = label(values, background=values.min() - 1, connectivity=1)
     areas = np.bincount(pieces.ravel())
-    small = (areas < min(smallest * pieces.size, areas.max()))[pieces]
-    nearest = distance_transform_edt(small, return_distances=False, return_indices=True)
-    return renumber(torch.from_numpy(pieces[*nearest]).to(labels.device, torch.int64))
+    kept = areas >= min(max(smallest * pieces.size, 1), areas.max())
+    if not kept[1:].all():
+        # SciPy walks down the columns. Rows of an odd length keep them from sharing cache sets.
+        small = np.pad(~kept[pieces], ((0, 0), (0, 1 + pieces.shape[1] % 2)), constant_values=True)
+        nearest = distance_transform_edt(small, return_distances=False, return_indices=True)
+        y, x = small[:, : pieces.shape[1]].nonzero()
+        pieces[y, x] = pieces[*nearest[:, y, x]]
+    return torch.from_numpy((kept.cumsum() - 1)[pieces]).to(labels.device)
 
 
 def refine_by_colour(labels: Tensor, image: Tensor, rounds: int = 4) -> Tensor:

@@ -110,15 +110,11 @@ def label_arrays(
     return found, np.where(true == ignore, UNLABELLED, true)
 
 
-def cross(
-    result: np.ndarray, truth: np.ndarray, ignore: int | None = None, ordered: bool = False
-) -> Confusion:
-    """If `ordered`, the cells come in the order that they first appear."""
-    from torchtex._kernels.loops.pairs import count_pairs, count_small_pairs
+def cross(result: np.ndarray, truth: np.ndarray, ignore: int | None = None) -> Confusion:
+    """The cells come in the order that they first appear."""
+    from torchtex._kernels.loops.pairs import count_pairs
 
-    pair = truth.ravel(), result.ravel()
-    table = None if ordered else count_small_pairs(*pair)
-    table = count_pairs(*pair) if table is None else table
+    table = count_pairs(truth.ravel(), result.ravel())
     labelled = table[0] != UNLABELLED
     return Confusion(
         UNLABELLED if ignore is None else ignore, *(table if labelled.all() else table[:, labelled])

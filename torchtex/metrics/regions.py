@@ -130,7 +130,7 @@ def _overlaps(result: Tensor, truth: Tensor, ignore: int | None, connected: bool
         from skimage.measure import label
 
         found, true = (label(a, UNLABELLED, connectivity=1).astype(np.int64) - 1 for a in (found, true))
-    return Overlaps(cross(found, true, ordered=True))
+    return Overlaps(cross(found, true))
 
 
 def _measure(tables: list[Overlaps], overlaps: np.ndarray) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from torchtex._checks import check_float, check_images, check_positive, check_sa
 from torchtex._kernels import softmax
 from torchtex._kernels.nearest import nearest_centre
 from torchtex._modes import holds_values, is_differentiated
+from torchtex._precision import without_autocast
 from torchtex.features.descriptor import at_least_single
 
 
@@ -31,13 +32,17 @@ def soft_assign_textons(features: Tensor, centres: Tensor, temperature: float = 
     """
     check_centres(features, centres)
     check_positive(temperature, "temperature")
+    return soft_shares(features, centres, temperature)
+
+
+def soft_shares(features: Tensor, centres: Tensor, temperature: float | Tensor) -> Tensor:
     vectors = at_least_single(features)
     origin = centres[0].detach().to(vectors.dtype)  # products cancel badly far from zero
     shifted = centres.to(vectors.dtype) - origin
     weights, offsets = 2 / temperature * shifted, shifted.square().sum(1) / -temperature
     # The kernel has a backward pass, so only the other kinds of derivative need the reference.
     share = softmax.reference if is_differentiated() else softmax.affine_softmax
-    with torch.autocast(features.device.type, enabled=False):
+    with without_autocast(features):
         shares = share(vectors.flatten(2), origin, weights, offsets)
     return shares.unflatten(2, features.shape[2:]).to(features.dtype)
 
@@ -53,6 +58,12 @@ class SoftTextons(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return soft_assign_textons(features, self.centres, self.temperature)
+
+
+def usual_gap(centres: Tensor) -> Tensor:
+    """The median distance from a centre to the nearest other one. It is infinite if they are all the same."""
+    distances = torch.cdist(centres, centres, compute_mode="donot_use_mm_for_euclid_dist")
+    return distances.where(distances > 0, torch.inf).amin(1).median()
 
 
 def check_centres(features: Tensor, centres: Tensor) -> None:

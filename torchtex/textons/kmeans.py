@@ -7,9 +7,13 @@ from torch import Tensor
 
 from torchtex._checks import check_integer
 from torchtex._kernels.nearest import nearest_centre
+from torchtex._precision import without_autocast
 from torchtex.textons.points import Seed, as_generator, as_image, checked_points
 
 MOST_CLUSTERS = 65_536
+# Centres creep for longer the more points there are, to little gain. This many fix a mean to 5% of σ.
+SAMPLE_A_CLUSTER, LEAST_SAMPLE = 512, 1 << 15
+LAST_STEPS = 25
 
 
 def kmeans(
@@ -17,22 +21,36 @@ def kmeans(
 ) -> Tensor:
     """The `(clusters, D)` centres of `(N, D)` points. With too few distinct points, some centres repeat.
 
-    It stops when the centres' squared movement falls to `tolerance` times the mean variance.
+    It stops when the centres' squared movement falls to `tolerance` times the mean variance. A long run on
+    many points gets there on a sample of them, and then takes a few steps on all.
     """
-    points = checked_points(points)
+    given, points = points, checked_points(points)
     check_integer(clusters, "clusters", 1, MOST_CLUSTERS)
     check_integer(iterations, "iterations", 0)
-    image = as_image(points)
+    image, generator = as_image(points), as_generator(seed)
     centred = image[0, :, 0] - image[0, :, 0].mean(1, keepdim=True)
     norms = centred.square().sum(0)
-    with torch.autocast(points.device.type, enabled=False):
-        centres = points[_spread_out(centred, norms, clusters, as_generator(seed))]
+    with without_autocast(points):
+        centres = points[_spread_out(centred, norms, clusters, generator)]
     settled = tolerance * norms.mean() / len(centred)
     del centred
-    # A last column of ones counts the members. In float64, the order of the additions does not show.
-    rows = torch.nn.functional.pad(points, (0, 1), value=1).double()
+    size = max(SAMPLE_A_CLUSTER * clusters, LEAST_SAMPLE)
+    if tolerance and iterations > 2 * LAST_STEPS and len(points) > 2 * size:
+        sample = points[torch.randint(len(points), (size,), generator=generator)]
+        centres, iterations = _lloyd(sample, as_image(sample), centres, iterations, settled), LAST_STEPS
+    return _lloyd(points, image, centres, iterations, settled).to(given.device)
+
+
+def _lloyd(points: Tensor, image: Tensor, centres: Tensor, iterations: int, settled: Tensor) -> Tensor:
+    def rows(some: Tensor) -> Tensor:
+        """A last column of ones counts the members. In float64, the order of the additions does not show."""
+        return torch.nn.functional.pad(some, (0, 1), value=1).double()
+
     codes = nearest_centre(image, centres).flatten()
-    sums = rows.new_zeros(clusters, rows.shape[1]).index_add_(0, codes, rows)
+    sums = points.new_zeros(len(centres), points.shape[1] + 1, dtype=torch.float64)
+    together = LEAST_SAMPLE if points.is_cpu else len(points)
+    for some, their_codes in zip(points.split(together), codes.split(together), strict=True):
+        sums.index_add_(0, their_codes, rows(some))
     for _ in range(iterations):
         before, counts = centres, sums[:, -1:]
         centres = torch.where(counts > 0, sums[:, :-1] / counts, before).to(points.dtype)
@@ -40,7 +58,7 @@ def kmeans(
             break
         old, codes = codes, nearest_centre(image, centres).flatten()
         moved = (old != codes).nonzero()[:, 0]
-        movers = rows.index_select(0, moved)
+        movers = rows(points.index_select(0, moved))
         sums.index_add_(0, codes[moved], movers).index_add_(0, old[moved], -movers)
     return centres
 

@@ -11,6 +11,7 @@ from torchtex._checks import check_images, check_integer
 from torchtex._kernels.gaussian import gaussian_score
 from torchtex._kernels.nearest import nearest_centre
 from torchtex._modes import is_traced
+from torchtex._precision import where_double_works, without_autocast
 from torchtex.features.descriptor import at_least_single
 from torchtex.features.tiling import in_tiles
 from torchtex.textons.kmeans import MOST_CLUSTERS, kmeans
@@ -36,7 +37,8 @@ class GaussianMixture(nn.Module):
 
     @property
     def covariances(self) -> Tensor:
-        return torch.linalg.inv(self.whitening.double().mT @ self.whitening.double()).to(self.means.dtype)
+        whitening = where_double_works(self.whitening).double()
+        return torch.linalg.inv(whitening.mT @ whitening).to(self.means)
 
     @property
     def peaks(self) -> Tensor:
@@ -81,7 +83,7 @@ class GaussianMixture(nn.Module):
         draws each covariance towards its diagonal with the weight of that many points; infinity makes it
         diagonal.
         """
-        points = checked_points(points)
+        given, points = points, checked_points(points)
         check_images(image := as_image(points), "points", channels=self.means.shape[1], axes="1, D, 1, N")
         check_integer(iterations, "iterations")
         if floor is None:
@@ -93,7 +95,7 @@ class GaussianMixture(nn.Module):
         codes = nearest_centre(image, self.means)[0]
         shares = (codes == torch.arange(len(self.means), device=points.device)[:, None]).to(points.dtype)
         likelihood = -math.inf
-        with torch.autocast(points.device.type, enabled=False):
+        with without_autocast(points):
             for remaining in reversed(range(iterations)):
                 self._maximise(image[0, :, 0], shares, floors, shrinkage)
                 if not remaining:
@@ -106,7 +108,7 @@ class GaussianMixture(nn.Module):
                 before, likelihood = likelihood, float((best + total.log()).mean())
                 if abs(likelihood - before) < tolerance:
                     break
-        return self
+        return self.to(given.device)
 
     def _maximise(self, points: Tensor, shares: Tensor, floors: Tensor, shrinkage: float) -> None:
         """The M step, for `(D, N)` points and their `(K, N)` shares in the components."""

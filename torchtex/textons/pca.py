@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from torchtex._checks import check_images, check_integer
 from torchtex._kernels.filter import full_precision
+from torchtex._kernels.huge_pages import on_huge_pages
+from torchtex._modes import holds_values, is_differentiated
 from torchtex.textons.points import checked_points
 
 CACHED = 1 << 18  # numbers
@@ -29,7 +31,7 @@ class PCA(nn.Module):
 
     def fit(self, points: Tensor) -> Self:
         """Fit `(N, D)` points, on their device."""
-        points = checked_points(points)
+        given, points = points, checked_points(points)
         if points.shape[1] != len(self.mean):
             raise ValueError(f"points must have shape (N, {len(self.mean)}), got {tuple(points.shape)}")
         # A piece at a time stays in cache. Measured from a point of their own, the sums do not cancel.
@@ -45,13 +47,20 @@ class PCA(nn.Module):
         signs = axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()  # solvers differ in sign
         self.mean, self.axes = mean.to(points.dtype), (axes * signs).to(points.dtype).contiguous()
         self.variances = variances.flip(0)[: len(axes)].clamp(min=0).to(points.dtype)
-        return self
+        return self.to(given.device)
 
     def forward(self, features: Tensor) -> Tensor:
         check_images(features, "features", channels=len(self.mean), axes="B, D, H, W")
         with full_precision(features) as dtype:
             # Centring first would take another pass, and gain no more than the features' own rounding.
-            offsets = (self.axes.double() @ self.mean.double()[:, None]).to(dtype)
-            axes = self.axes.to(dtype).expand(features.shape[0], -1, -1)
-            projected = torch.baddbmm(offsets, axes, features.flatten(2).to(dtype), beta=-1)
+            axes, vectors = self.axes.to(dtype), features.flatten(2).to(dtype)
+            shape = features.shape[0], len(axes), vectors.shape[2]
+            plain = vectors.is_cpu and holds_values(vectors) and not is_differentiated(vectors, axes)
+            projected = torch.baddbmm(
+                axes @ self.mean.to(dtype)[:, None],
+                axes.expand(features.shape[0], -1, -1),
+                vectors,
+                beta=-1,
+                out=on_huge_pages(vectors.new_empty(shape)) if plain else None,
+            )
             return projected.unflatten(2, features.shape[2:]).to(features.dtype)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_float, check_same_device
+from torchtex._precision import where_double_works
 
 
 def texton_pictures(kernels: Tensor, centres: Tensor) -> Tensor:
@@ -13,5 +14,5 @@ def texton_pictures(kernels: Tensor, centres: Tensor) -> Tensor:
     check_same_device(kernels=kernels, centres=centres)
     if centres.shape[1] != len(kernels):
         raise ValueError(f"centres must have shape (K, {len(kernels)}), got {tuple(centres.shape)}")
-    inverse = torch.linalg.pinv(kernels.detach().flatten(1).double(), rtol=1e-3)
-    return (centres.detach().double() @ inverse.T).unflatten(1, kernels.shape[1:]).to(centres.dtype)
+    filters, points = (where_double_works(t.detach()).double() for t in (kernels.flatten(1), centres))
+    return (points @ torch.linalg.pinv(filters, rtol=1e-3).T).unflatten(1, kernels.shape[1:]).to(centres)

@@ -7,8 +7,8 @@ import triton.language as tl
 
 def launch_trial(device: torch.device) -> None:
     """Raises where Triton cannot build a kernel, or its launcher, which takes a C compiler."""
-    with torch.cuda.device(device):
-        _trial[(1,)](torch.empty(1, device=device))
+    with torch.cuda.device_of(value := torch.empty(1, device=device)):
+        _trial[(1,)](value)
 
 
 @triton.jit

@@ -11,6 +11,7 @@ from torch import Tensor
 from torchtex._kernels.dispatch import primitive
 from torchtex._kernels.window import mean_reference
 from torchtex._modes import is_exporting_onnx
+from torchtex._precision import without_autocast
 
 
 def reflect(images: Tensor, left: int, right: int, top: int, bottom: int) -> Tensor:
@@ -59,7 +60,7 @@ def _correlate(padded: Tensor, kernels: Tensor) -> Tensor:
 @contextmanager
 def full_precision(like: Tensor) -> Iterator[torch.dtype]:
     """Turn autocast off, and give a type whose products TF32 leaves alone. Its own switch is global."""
-    with torch.autocast("cpu" if like.is_meta else like.device.type, enabled=False):
+    with without_autocast(like):
         yield torch.float64 if like.is_cuda and not is_exporting_onnx() else like.dtype
 
 

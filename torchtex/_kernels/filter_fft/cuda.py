@@ -16,6 +16,7 @@ from torch import Tensor
 
 from torchtex._kernels.cuda import locate, locate_block, mirror
 from torchtex._kernels.filter.cuda import filter_separable
+from torchtex._precision import without_autocast
 from torchtex._tiles import ceil_div
 
 _LONGEST = 1024  # side of a transform, which cuFFT then does in one pass
@@ -56,7 +57,7 @@ def filter_half(images: Tensor, kernels: Tensor, group: int, order: float, resul
     spread = spread.clamp_(min=1e-30)
     gain = kernels.abs().sum((1, 2), keepdim=True).clamp_(min=1e-30)
     channels = ((tiles - level) / spread).half().movedim(3, 1)
-    with torch.autocast(images.device.type, enabled=False):  # bfloat16 has too few digits
+    with without_autocast(images):  # bfloat16 has too few digits
         responses = F.conv2d(channels, _block_weights((kernels / gain).half(), reach)).movedim(1, 3)
     scales = torch.stack([spread.view(-1, 1) * gain.view(-1), level.view(-1, 1) * kernels.sum((1, 2))], 2)
     responses = responses.contiguous().unflatten(3, (-1, *block, 2))

@@ -1,6 +1,6 @@
 """Statistics of the co-occurrence of grey levels in the window around each pixel."""
 
-from functools import lru_cache
+from functools import cache
 
 import torch
 import torch.nn.functional as F
@@ -63,7 +63,7 @@ def kernels_take(levels: int, chosen: list[int], most_levels: int) -> bool:
     return levels <= (most_levels if OF_POWERS.isdisjoint(chosen) else CLUSTER_LEVELS)
 
 
-@lru_cache(maxsize=16)
+@cache  # never dropped, since a CUDA graph may hold their addresses
 def count_tables(window: int, levels: int, device: torch.device) -> tuple[Tensor, ...]:
     """In fixed point, n ln n and its growth at each count n, and 1 / (1 + d²) for each gap d of levels."""
     # A level is counted at both ends of a pair, and a window may take in a line before it lets one go.

@@ -1,26 +1,13 @@
 """Counts and numbers the distinct pairs of two flat int64 arrays, in linear time whatever the values."""
 
 import numpy as np
-import torch
 
-from torchtex._kernels.cpu import inline_jit, jit, run_parallel
-
-_SMALL = 64  # values from -1 to this less two index a table directly
-_BLOCK = 32  # pairs that are counted at once if they are all the same
-_PART = 100_000  # pairs that are worth a table and a thread
+from torchtex._kernels.cpu import inline_jit, jit
 
 
 def count_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """`(3, pairs)`: first values, second values and counts, in order of first appearance."""
     return _tabulate(first, second, np.empty(0, np.int64))
-
-
-def count_small_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
-    """The same in sorted order, on every core. None unless all values are small, as those of classes are."""
-    parts = min(torch.get_num_threads(), len(first) // _PART + 1)
-    tables = np.zeros((parts, _SMALL**2 + 1), np.int64)
-    run_parallel(_count_directly, parts, first, second, tables, item_cost=4 * len(first) // parts)
-    return _filled_cells(tables)
 
 
 def renumber(values: np.ndarray, second: np.ndarray | None = None) -> np.ndarray:
@@ -45,38 +32,6 @@ def _tabulate(first: np.ndarray, second: np.ndarray, numbers: np.ndarray) -> np.
         start, used = _fill(first, second, numbers, table, slots, start, used)
         room = min(max(5 * used * len(first) // start // 4, 2 * used), 64 * used)
     return table[:, :used]
-
-
-@jit
-def _count_directly(first: np.ndarray, second: np.ndarray, tables: np.ndarray, start: int, stop: int) -> None:
-    """Each table counts its own part of the arrays. Its last cell is set if a value does not fit."""
-    for part in range(start, stop):
-        table, end = tables[part], len(first) * (part + 1) // len(tables)
-        for block in range(len(first) * part // len(tables), end, _BLOCK):
-            length, changes, bits = min(_BLOCK, end - block), 0, 0
-            a, b = first[block], second[block]
-            for i in range(np.uint64(block), np.uint64(block + length)):  # unsigned, so that it vectorises
-                changes |= (first[i] ^ a) | (second[i] ^ b)
-                bits |= (first[i] + 1) | (second[i] + 1)
-            if not 0 <= bits < _SMALL:
-                table[-1] = 1
-                return
-            if not changes:
-                table[(a + 1) * _SMALL + b + 1] += length
-                continue
-            for i in range(np.uint64(block), np.uint64(block + length)):
-                table[np.uint64((first[i] + 1) * _SMALL + second[i] + 1)] += 1
-
-
-@jit
-def _filled_cells(tables: np.ndarray) -> np.ndarray | None:
-    total = tables[0]
-    for part in range(1, len(tables)):
-        total += tables[part]
-    if total[-1]:
-        return None
-    cells = np.flatnonzero(total)
-    return np.stack((cells // _SMALL - 1, cells % _SMALL - 1, total[cells]))
 
 
 @jit

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.dispatch import primitive
+from torchtex._precision import without_autocast
 
 
 def reference(features: Tensor, origin: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
@@ -37,7 +38,7 @@ def _keep(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
 
 def _backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
     features, origin, weights, shares = ctx.saved_tensors
-    with torch.autocast(slope.device.type, enabled=False):
+    with without_autocast(slope):
         of_logits = slope * shares
         of_logits.addcmul_(shares, of_logits.sum(1, keepdim=True), value=-1)
         products = products_reference if torch.is_grad_enabled() else pixel_products

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba import literally
 from torch import Tensor
 
 from torchtex._kernels.cpu import inline_jit, jit, run_parallel
@@ -79,59 +80,72 @@ def _mean(
     _, height, width = planes.shape
     before = (window - 1) // 2 if transposed else window // 2
     left, right = min(before, width), min(window - 1 - before, width)
-    sums = aligned(rows + 3, left + width + right + 2 * WIDE)
-    stride, scales, runs, shares = sums.shape[1], sums[rows + 1], sums[rows + 2], _shares(width, window)
+    start_of_row = -(-left // PAIR) * PAIR  # on a cache line
+    sums = aligned(rows + 2, start_of_row + width + right + 2 * WIDE)
+    stride, scales, runs, shares = sums.shape[1], sums[rows], sums[rows + 1], _shares(width, window)
     for x in range(width):
         scales[x] = 1 if transposed else shares[x]
-    rest, bands = rows * stride + left, -(-height // rows)
+    bands, weights = -(-height // rows), _shares(height, window)
     for item in range(start, stop):
         plane, top = item // bands, item % bands * rows
-        first = top - before
-        sums[rows] = 0
-        for y in range(max(first + rows, 0), min(first + window, height)):
-            _add_row(sums, rest, rest, planes, plane, y, window, transposed)
-        for step in range(rows - 1, -1, -1):
-            at = step * stride + left
-            _add_row(sums, at, at + stride, planes, plane, first + step, window, transposed)
-        sums[rows] = 0
-        for step in range(min(rows, height - top)):
-            line = sums[step, left:]
-            if step:
-                _add_row(sums, rest, rest, planes, plane, first + window - 1 + step, window, transposed)
-            others = sums[rows, left:]
+        count = min(rows, height - top)
+        image, above = planes[plane], top - before
+        if width >= WIDE:
+            for x in range(0, width, WIDE):
+                _sum_down(
+                    image,
+                    above,
+                    window,
+                    rows,
+                    count,
+                    weights,
+                    transposed,
+                    sums,
+                    start_of_row,
+                    min(x, width - WIDE),
+                    WIDE,
+                )
+        else:
             for x in range(width):
-                line[x] = (line[x] + others[x]) * (shares[x] if transposed else np.float32(1))
-            scale = splat(1 if transposed else share_of(top + step, height, window), WIDE)
-            at = (plane * height + top + step) * width
-            mean_across(sums, step * stride, width, left + 1 + right, scale, scales, runs, means, at)
+                _sum_down(image, above, window, rows, count, weights, transposed, sums, start_of_row, x, 1)
+        for step in range(count):
+            line = sums[step, start_of_row:]
+            for x in range(width if transposed else 0):
+                line[x] *= shares[x]
+            scale = splat(1 if transposed else weights[top + step], WIDE)
+            at, first = (plane * height + top + step) * width, step * stride + start_of_row - left
+            mean_across(sums, first, width, left + 1 + right, scale, scales, runs, means, at)
 
 
 @inline_jit
-def _add_row(
-    sums: np.ndarray,
-    target: int,
-    source: int,
-    planes: np.ndarray,
-    plane: int,
-    y: int,
+def _sum_down(
+    plane: np.ndarray,
+    first: int,
     window: int,
+    rows: int,
+    count: int,
+    weights: np.ndarray,
     weighted: bool,
+    sums: np.ndarray,
+    margin: int,
+    x: int,
+    lanes: int,
 ) -> None:
-    """Store at `target` the sums at `source` plus a row, which is zero outside the image."""
-    _, height, width = planes.shape
-    if 0 <= y < height:
-        at, weight = (plane * height + y) * width, share_of(y, height, window) if weighted else 1.0
-        for x in range(0, width - LANES + 1, LANES):
-            store(
-                sums,
-                target + x,
-                load(sums, source + x, LANES) + load(planes, at + x, LANES) * splat(weight, LANES),
-            )
-        for x in range(width // LANES * LANES, width):
-            store(sums, target + x, load(sums, source + x, 1) + load(planes, at + x, 1) * splat(weight, 1))
-    else:
-        for x in range(0, width, LANES):
-            store(sums, target + x, load(sums, source + x, LANES))
+    """For some columns from `x`, the sums of `count` windows. The running totals stay in registers."""
+    literally(lanes)
+    (height, width), stride = plane.shape, sums.shape[1]
+    total = splat(0, lanes)
+    for y in range(first + window - 1, first - 1, -1):
+        if 0 <= y < height:
+            total += load(plane, y * width + x, lanes) * splat(weights[y] if weighted else 1, lanes)
+        if y - first < rows:
+            store(sums, (y - first) * stride + margin + x, total)
+    total = splat(0, lanes)
+    for step in range(1, count):
+        y, at = first + window - 1 + step, step * stride + margin + x
+        if 0 <= y < height:
+            total += load(plane, y * width + x, lanes) * splat(weights[y] if weighted else 1, lanes)
+        store(sums, at, load(sums, at, lanes) + total)
 
 
 @jit
