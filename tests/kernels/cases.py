@@ -271,6 +271,7 @@ CASES = [
             [0, 1, -1, 0, 0, 3],
         ),
         past_the_image=lambda: (greys(3, 1, 1, 4, 5), *regions(2, 1, 4, 5), 3, [0, 0, 5, 1, 0, 0, 0, 3, -4]),
+        few_pairs=lambda: (greys(99, 1, 2, 9, 9) % 70 - 1, *regions(2, 2, 9, 9), 99, [0, 0, 1, 1, 1, 0]),
         many_pairs=lambda: (greys(2, 1, 1, 300, 400), *regions(1, 1, 300, 400), 2, [0, 0, 1]),
         plain=lambda: (greys(9, 2, 4, 7, 11), *regions(3, 4, 7, 11), 9, [0, 0, 1, 1, -1, 1, 2, 0, -2]),
     ),

@@ -15,6 +15,7 @@ HALVES = np.repeat([[2, 5]], 25, 1).repeat(40, 0)
 CONFINED = (
     "glcm",
     "lbp",
+    "coarse_lbp",
     "oriented_lbp",
     "autocorrelation",
     "intensity",
@@ -31,7 +32,7 @@ def values(columns, prefix=""):
 def test_default_columns():
     columns = texture_table(GRAVEL)
     assert list(columns)[:2] == ["label", "glcm_asm"]
-    assert len(columns) == 1 + 14 + (10 + 18 + 26) + 59 + 20
+    assert len(columns) == 1 + 14 + (10 + 18 + 26) + 2 * 10 + 59 + 20
     assert columns["label"].tolist() == [1]
 
 
@@ -43,6 +44,14 @@ def test_pattern_histograms(device, prefix, points, radius, method):
     lbp = torchtex.LBP(points, radius, method)
     expected = torchtex.global_histogram(lbp(BATCH)[:, radius:-radius, radius:-radius], lbp.bins)
     assert_allclose(values(texture_table(BATCH[0].to(device)), prefix), expected.T, atol=1e-7)
+
+
+def test_coarse_patterns_are_those_of_the_smoothed_image():
+    image = torch.rand(1, 1, 40, 50)
+    codes = torchtex.LBP(8, 4, "uniform")(nn.functional.avg_pool2d(image, 3, 1))[:, 4:-4, 4:-4]
+    assert_allclose(
+        values(texture_table(image[0]), "coarse_lbp_r4"), torchtex.global_histogram(codes, 10).T, atol=1e-7
+    )
 
 
 def test_autocorrelation(device):

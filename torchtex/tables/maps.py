@@ -56,13 +56,21 @@ class Intensity:
         return names, np.concatenate(values)
 
 
-def code_counts(descriptor: nn.Module, bins: int, slices: Tensor, numbers: Tensor, count: int) -> np.ndarray:
-    """`(bins, count)`: how often each code occurs in each of the regions that `numbers` marks."""
+def code_counts(
+    descriptor: nn.Module,
+    bins: int,
+    slices: Tensor,
+    numbers: Tensor,
+    count: int,
+    inside: Tensor | None = None,
+) -> np.ndarray:
+    """`(bins, count)`: how often each code occurs in each region of `numbers`, where `inside`."""
     check_integer(bins, "the number of codes", 1, MOST_BINS)
     counts = numbers.new_zeros((count + 1) * bins, dtype=torch.int64)
     for box, codes in _maps(descriptor, slices, 3):
         keys = numbers[box].long().mul_(bins).add_(codes).flatten()
-        counts.scatter_add_(0, keys, counts.new_ones(1).expand_as(keys))
+        ones = counts.new_ones(1).expand_as(keys) if inside is None else inside[box].flatten().long()
+        counts.scatter_add_(0, keys, ones)
     return counts.cpu().numpy().reshape(count + 1, bins)[1:].T
 
 
@@ -94,7 +102,8 @@ def _maps(descriptor: nn.Module, slices: Tensor, axes: int) -> Iterator[tuple[Bo
     count, _, height, width = slices.shape
     radius, side = _radius(descriptor), TILE_SIDE if slices.is_cpu else GPU_TILE_SIDE
     longest = max(height, width) if radius is None else max(side, SIDE_TO_HALO * radius)
-    sides = max(side**2 // (height * width), 1), even_side(height, longest), even_side(width, longest)
+    rows = even_side(height, longest)
+    sides = max(side**2 // (height * width), 1), rows, even_side(width, longest**2 // rows)
     for tile in tiles((count, height, width), sides, (0, radius or 0, radius or 0)):
         batch = slices[tile.padded[0], :, *tile.padded[1:]]
         result = descriptor(batch)

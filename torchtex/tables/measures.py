@@ -17,7 +17,7 @@ from torchtex.features.registry import DESCRIPTORS, make_descriptor
 from torchtex.tables.autocorrelation import Autocorrelation
 from torchtex.tables.cooccurrence import Cooccurrence
 from torchtex.tables.maps import Described, Intensity
-from torchtex.tables.patterns import CIRCLES, ORIENTED, Patterns
+from torchtex.tables.patterns import CIRCLES, COARSE, ORIENTED, Patterns
 from torchtex.tables.stack import Columns, Stack, to_host
 from torchtex.textons.dictionary import TextonDictionary
 
@@ -25,9 +25,10 @@ Measure = Callable[[Stack], Columns]
 Feature = str | Mapping[str, Any] | nn.Module
 Features = Feature | Sequence[Feature | tuple[str, Feature]]
 
-DEFAULT_FEATURES = ("glcm", "lbp", "oriented_lbp", "autocorrelation")
+DEFAULT_FEATURES = ("glcm", "lbp", "coarse_lbp", "oriented_lbp", "autocorrelation")
 PLAIN_FEATURES: dict[str, Callable[[str], Measure]] = {
     "lbp": partial(Patterns, circles=CIRCLES),
+    "coarse_lbp": partial(Patterns, circles=COARSE),
     "oriented_lbp": partial(Patterns, circles=ORIENTED),
     "autocorrelation": Autocorrelation,
     "intensity": Intensity,

@@ -28,12 +28,12 @@ class Regions:
         """A region for each label above 0."""
         begins = torch.ones(stack.shape, dtype=torch.bool, device=stack.device)
         torch.ne(stack[..., 1:], stack[..., :-1], out=begins[..., 1:])
-        edges = pad(_where(begins), (0, 1), value=stack.numel())
-        owners = stack.flatten()[edges[:-1]].long()
-        kept = _where(owners > 0)
-        owners, order = owners[kept].sort(stable=True)
-        labels, counts = owners.unique_consecutive(return_counts=True)
-        return cls(labels, edges.unfold(0, 2, 1)[kept[order]], pad(counts.cumsum(0), (1, 0)), stack.shape)
+        starts = _where(begins)
+        runs = pad(starts, (0, 1), value=stack.numel()).unfold(0, 2, 1).contiguous()
+        owners, order = stack.flatten()[starts].long().sort(stable=True)
+        outside = int(torch.searchsorted(owners, 1))
+        labels, counts = owners[outside:].unique_consecutive(return_counts=True)
+        return cls(labels, runs.index_select(0, order[outside:]), pad(counts.cumsum(0), (1, 0)), stack.shape)
 
     @classmethod
     def whole(cls, shape: torch.Size, count: int, device: torch.device) -> Self:

@@ -40,14 +40,15 @@ class Stack:
         numbers = self.regions.numbers
         return numbers if self.known is None else numbers.where(self.known[bands].all(0), 0)
 
-    def inner_numbers(self, band: int, reach: int) -> Tensor:
-        """The regions' numbers, with 0 wherever the square within reach leaves the region or has a hole."""
-        band = 0 if self.known is None else band
-        numbers = self.numbers(slice(band, band + 1))
-        masks = self._interiors.setdefault(band, [])
+    def interior(self, band: int, reach: int) -> Tensor:
+        """True where the square within reach is all of one region, and has no hole in this band."""
+        masks = self._interiors.setdefault(0 if self.known is None else band, [])
+        if not masks:
+            numbers = self.numbers(slice(band, band + 1))
+            masks.append(interior(numbers) if self.known is None else interior(numbers) & self.known[band])
         while len(masks) < reach:
-            masks.append(eroded(masks[-1]) if masks else interior(numbers))
-        return numbers * masks[reach - 1]
+            masks.append(eroded(masks[-1]))
+        return masks[reach - 1]
 
 
 def to_host(values: Tensor) -> np.ndarray:

@@ -13,7 +13,7 @@ from torchtex._arrays import Array, image_tensor, integer_tensor, stored_range
 from torchtex.tables.regions import Regions
 from torchtex.tables.stack import Stack
 
-STACKED_PIXELS, GPU_STACKED_PIXELS = 1 << 18, 1 << 24  # small images are measured together, up to so many
+STACKED_PIXELS, GPU_STACKED_PIXELS = 1 << 19, 1 << 24  # small images are measured together, up to so many
 
 
 @dataclass

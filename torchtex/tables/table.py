@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ import torch
 from torchtex._arrays import Array
 from torchtex._checks import checked_device
 from torchtex.tables.measures import DEFAULT_FEATURES, Features, Measure, measures
-from torchtex.tables.stack import Columns, Stack
+from torchtex.tables.stack import Stack
 from torchtex.tables.stacker import Stacker
 
 
@@ -30,9 +31,9 @@ def texture_table(
     The image is `(C, H, W)`, or a volume `(C, D, H, W)`, and `regions` labels its pixels. A list of images,
     with a list of label maps or none, gives one table whose column "image" says where each row is from.
 
-    `features` holds "glcm", "lbp", "oriented_lbp", "autocorrelation", "intensity", "size", and descriptors
-    as `make_descriptor` takes them or as modules. Vectors give their mean and spread, and codes their
-    histogram. A pair `(prefix, feature)` names a feature's columns.
+    `features` holds "glcm", "lbp", "coarse_lbp", "oriented_lbp", "autocorrelation", "intensity", "size", and
+    descriptors as `make_descriptor` takes them or as modules. Vectors give their mean and spread, and codes
+    their histogram. A pair `(prefix, feature)` names a feature's columns.
 
     Co-occurrence counts the symmetric pairs at each of `distances` inside a region, and averages over 4
     directions, or 13 in a volume. Its `levels` divide `value_range`, which is in the image's own units:
@@ -45,8 +46,8 @@ def texture_table(
     if isinstance(image, (list, tuple)):
         return _table_of_many(stacker.many(image, regions), chosen)
     stack = stacker.one(image, regions, "image", "regions")
-    names, values = _measured(stack, chosen)
-    return {"label": stack.regions.labels.cpu().numpy(), **dict(zip(names, values, strict=True))}
+    names, blocks = _measured(stack, chosen)
+    return {"label": stack.regions.labels.cpu().numpy(), **dict(zip(names, chain(*blocks), strict=True))}
 
 
 def _table_of_many(stacks: Iterable[tuple[list[int], Stack]], chosen: list[Measure]) -> dict[str, np.ndarray]:
@@ -58,15 +59,15 @@ def _table_of_many(stacks: Iterable[tuple[list[int], Stack]], chosen: list[Measu
         columns = names
         sources.append(np.repeat(indices, len(stack.regions) // len(indices)))
         labels.append(stack.regions.labels.cpu().numpy())
-        blocks.append(values)
+        blocks.append(np.concatenate(values))
     measured = zip(names, np.concatenate(blocks, axis=1), strict=True)
     return {"image": np.concatenate(sources), "label": np.concatenate(labels), **dict(measured)}
 
 
-def _measured(stack: Stack, chosen: list[Measure]) -> Columns:
+def _measured(stack: Stack, chosen: list[Measure]) -> tuple[list[str], list[np.ndarray]]:
     parts = [measure(stack) for measure in chosen]
     names = [name for part, _ in parts for name in part]
     if len(set(names)) < len(names):
         name = Counter(names).most_common(1)[0][0]
         raise ValueError(f"the column {name} would come twice; drop one, or name one as (prefix, feature)")
-    return names, np.concatenate([values for _, values in parts])
+    return names, [values for _, values in parts]

@@ -13,6 +13,7 @@ from torch import Tensor
 from torchtex._kernels.dispatch import primitive
 from torchtex._kernels.glcm.formulas import SUMS
 from torchtex._kernels.glcm.pairs import overlap, pair_totals, widest_float
+from torchtex._kernels.huge_pages import on_huge_pages
 
 
 def totals_reference(grey: Tensor, runs: Tensor, bounds: Tensor, levels: int, offsets: list[int]) -> Tensor:
@@ -53,7 +54,7 @@ def _pairs(volumes: Tensor, runs: Tensor, bounds: Tensor, offsets: list[int]) ->
 def painted(runs: Tensor, bounds: Tensor, shape: torch.Size) -> Tensor:
     """The int32 number of each voxel's region, from 1. It is 0 outside them."""
     numbers = torch.repeat_interleave(bounds.diff(), output_size=len(runs)).int() + 1
-    steps = numbers.new_zeros(shape.numel() + 1)
+    steps = on_huge_pages(numbers.new_empty(shape.numel() + 1)).zero_()
     steps.index_add_(0, runs[:, 0], numbers).index_add_(0, runs[:, 1], -numbers)
     return steps[:-1].cumsum_(0).view(shape)
 

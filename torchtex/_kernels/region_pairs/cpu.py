@@ -17,7 +17,9 @@ _COUNTS = np.arange(1 << 13)
 _N_LOG_N = _COUNTS * np.log(_COUNTS.clip(1))
 _LN2 = math.log(2)
 _QUEUE = 1024  # pairs whose cells are found at once, in vectors, before they are counted
-_LANES = 32  # a segment is rounded up to whole vectors, which takes less time than finishing it one by one
+_LANES = 64  # a segment is rounded up to whole vectors, which takes less time than finishing it one by one
+_WIDE_LANES = 16  # the same, for float64
+_CELLS_A_PAIR = 8  # that can be searched in the time that it takes to list one pair's
 
 
 def region_pair_totals(
@@ -181,7 +183,7 @@ def _total_regions(
         if item == start or direction == 0:
             size = locate(own, grey.shape[1:], spans)
         found, offset = find_segments(spans[: len(own)], grey.shape[1:], steps[direction], segments)
-        if 2 * size < len(matrix):
+        if _CELLS_A_PAIR * size < len(matrix):
             listed = _count_few(volumes[n], segments[:found], offset, side, matrix, cells)
         else:  # searching the matrix takes less time than keeping the list
             _count_many(volumes[n], segments[:found], offset, side, (matrix, spare), queue)
@@ -211,7 +213,7 @@ def _sum_moments(
         pairs = gaps2 = sums = sums2 = 0.0
         for segment in range(found):
             at, count = segments[segment, 0], segments[segment, 1] - segments[segment, 0]
-            for k in range(min((count + _LANES // 2 - 1) & -(_LANES // 2), last - at)):
+            for k in range(min((count + _WIDE_LANES - 1) & -_WIDE_LANES, last - at)):
                 first, second = (
                     np.float64(voxels[np.uintp(at + k)]),
                     np.float64(voxels[np.uintp(at + k + offset)]),
