@@ -12,7 +12,7 @@ import torchtex
 from tests.runs.files import labels_of, save, scene
 from torchtex.files.raster import Header, Raster
 from torchtex.runs import Features, Segment, device, machine, process_files, staffing, writing
-from torchtex.runs.job import Task
+from torchtex.runs.job import Scale, Task
 
 
 @pytest.fixture
@@ -48,6 +48,17 @@ def test_the_default_sends_bytes_and_gets_bytes(default_model, as_if_on_a_gpu, t
     process_files(Segment(default_model), "a.png", "out", **as_if_on_a_gpu)
     assert traffic == [(torch.uint8, {1}, 1)]
     assert torch.equal(torchtex.read_mask("out/a.png"), labels_of(default_model, pixels))
+
+
+def test_the_host_never_waits_between_the_defaults_image_and_its_labels(default_model):
+    from tests.fake_gpu import on_fake_gpu
+
+    job, stored = Segment(default_model).with_probabilities(), torch.empty(32, 1, 512, 512, dtype=torch.uint8)
+    scores, launches = on_fake_gpu(
+        lambda *both: device.score_stored(*both, Scale("uint8", 0, 255)), job, stored
+    )
+    assert (scores["output"].dtype, scores["output"].is_cuda) == (torch.uint8, True)
+    assert launches.total() < 800  # at 30 µs each, 1,300 images a second
 
 
 def test_batches_are_powers_of_two_and_large_scores_pass_by_the_tray(as_if_on_a_gpu, traffic, monkeypatch):

@@ -98,6 +98,16 @@ def test_a_tile_is_not_divided_again(default_model, floats):
     assert (score.call_count, detect.call_count) == (1, 1)
 
 
+def test_a_data_bar_is_found_in_the_whole_page_and_not_in_its_tiles(default_model):
+    pixels, _ = patchwork(600, 300)
+    pixels[64:90] = pixels[520:] = 0  # the first lies at the top of a tile's halo
+    with tiles_of(256, Segment):
+        process_files(Segment(default_model), save("a.png", pixels), "out")
+    labels = torchtex.read_mask("out/a.png")
+    assert torch.equal(labels == 255, labels_of(default_model, pixels) < 0)
+    assert int(table()[0]["unlabelled"]) == 80 * 300
+
+
 def test_boundaries_and_their_overlay_share_one_exposure():
     pixels, _ = patchwork(300, 420)
     save("a.png", np.uint8(pixels * np.linspace(0.2, 1, 420)))

@@ -1,6 +1,5 @@
 """The job that writes boundary maps."""
 
-import copy
 import os
 
 import numpy as np
@@ -30,7 +29,6 @@ class Boundaries(Job):
         detector = own_copy(detector if isinstance(detector, BoundaryDetector) else load_boundaries(detector))
         super().__init__(detector)
         self.detector = detector
-        self.levels: Range | None = None
 
     def takes(self, bands: int) -> bool:
         return bands in (1, 3)
@@ -43,13 +41,11 @@ class Boundaries(Job):
     def halo(self, header: Header) -> int:
         return round_up(self.detector.reach + FILL_REACH * header.may_lack_data, self.detector.cell)
 
-    def for_tiles(self, raster: Raster, page: int) -> Job:
-        job = copy.copy(self)
-        job.levels = page_range(raster, page)
-        return job
+    def study(self, raster: Raster, page: int) -> Range:
+        return page_range(raster, page)
 
     def score(self, batch: Tensor, scale: Scale) -> Tensors:
-        return {RESULT: (255 * self.detector(batch, levels=self.levels)).round().byte()}
+        return {RESULT: (255 * self.detector(batch, levels=self.found)).round().byte()}
 
     def draw(self, picture: Tensor, result: Decoded, stamp: Stamp) -> Tensor:
         return inked(picture, torch.from_numpy(result.floats()[0]))

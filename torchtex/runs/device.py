@@ -4,7 +4,6 @@ import copy
 import math
 import mmap
 import multiprocessing
-import pickle
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import lru_cache
@@ -15,7 +14,7 @@ import torch
 from torch import Tensor
 
 from torchtex._tiles import round_up
-from torchtex.runs.job import Arrays, Job, Scale, Tensors, score_stored
+from torchtex.runs.job import Arrays, Job, Scale, Tensors, score_stored, varied
 from torchtex.runs.workers import Ask, forks
 
 BATCH_VALUES = 1 << 24  # the most in a batch, or in its scores, unless one image has more
@@ -30,9 +29,8 @@ class Device:
 
     def __init__(self, job: Job, device: torch.device, feeder: Executor) -> None:
         self.device, self.feeder, self.queues = device, feeder, device.type == "cuda"
-        self.moved = lru_cache(8)(
-            lambda variant: (pickle.loads(variant) if variant else copy.deepcopy(job)).to(device)
-        )
+        own = copy.deepcopy(job)
+        self.moved = lru_cache(8)(lambda variant: varied(own, variant).to(device))
 
     def enter(self) -> None:
         """Each thread has its own current GPU, and pinning memory would start the first one's context."""

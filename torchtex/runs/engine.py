@@ -2,28 +2,27 @@
 
 import math
 import operator
-import pickle
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from torchtex.runs.job import Arrays, Job, Scale, Tensors, score_stored
+from torchtex.runs.job import Arrays, Job, Scale, Tensors, score_stored, varied
 
 Outcome = Arrays | str  # an image's results, or why there are none
 Scoring = Callable[[bytes, Scale, Sequence[np.ndarray]], Tensors]
 
 
 class Engine:
-    """A worker's or a thread's own. A `variant` is a pickled job to use in place of the run's, or empty."""
+    """A worker's or a thread's own."""
 
     def __init__(
         self, job: Job, on_device: Scoring | None = None, on_cpu: Callable[..., Any] = operator.call
     ) -> None:
         self.job, self.on_device, self.on_cpu = job, on_device, on_cpu
-        self.variant = lru_cache(8)(lambda variant: pickle.loads(variant) if variant else job)
+        self.variant = lru_cache(8)(partial(varied, job))
         self.most_values = math.inf  # in a batch; lowered when memory runs out
 
     def compute(self, variant: bytes, scale: Scale, images: Sequence[np.ndarray]) -> list[Outcome]:

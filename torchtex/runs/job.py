@@ -2,10 +2,11 @@
 
 import copy
 import math
+import pickle
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -67,7 +68,8 @@ class Job(nn.Module):
 
     noun: str  # for its results
     finishes = False  # whether `score` leaves work for `finish`
-    adapts = False  # whether `for_tiles` must see a page before its tiles are scored
+    adapts = False  # whether `study` must see a page before its tiles are scored
+    found: Any = None  # by `study`
     bulky = False  # whether its results take longer to send from a worker than to compute
     correctable = True  # whether people edit its results
     piecewise = True  # or else `make` does all the work on a file
@@ -153,9 +155,19 @@ class Job(nn.Module):
     def check(self, samples: Iterable[Decoded]) -> None:
         """Refuse a file by some of its values. This is done on the host, so that the device never waits."""
 
-    def for_tiles(self, raster: Raster, page: int) -> "Job":
-        """A job that treats all the tiles of this page alike."""
+    def study(self, raster: Raster, page: int) -> Any:
+        """What all the tiles of a page or a volume must know of the whole. It is sent with each batch."""
         raise NotImplementedError
+
+    def knowing(self, found: Any) -> "Job":
+        """The job for tiles, given what `study` found."""
+        job = copy.copy(self)
+        job.found = found
+        return job
+
+    def masked(self, pixels: np.ndarray, tile: Tile) -> np.ndarray:
+        """A tile's stored pixels, with NaN wherever the job has found no image."""
+        return pixels
 
     def score(self, batch: Tensor, scale: Scale) -> Tensors:
         """The results of a batch that is scaled already, or the arguments of `finish`."""
@@ -184,6 +196,11 @@ class Job(nn.Module):
 def score_stored(job: Job, stored: Tensor, scale: Scale) -> Tensors:
     with torch.autocast("cpu", enabled=False):  # a forked worker inherits its parent's
         return job.score(scale.apply(stored), scale)
+
+
+def varied(job: Job, variant: bytes) -> Job:
+    """A `variant` is what `study` found, pickled; or empty, for a whole image."""
+    return job.knowing(pickle.loads(variant)) if variant else job
 
 
 def tiled_past(header: Header, most_pixels: int, side: int) -> Layout:

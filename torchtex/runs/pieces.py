@@ -115,7 +115,7 @@ def stored(decoded: Decoded) -> Stored:
 
 def variant_for(engine: Engine, task: Task, page: int) -> bytes:
     with opened(task) as raster:
-        return pickle.dumps(engine.on_cpu(engine.job.for_tiles, raster, page))
+        return pickle.dumps(engine.on_cpu(engine.job.study, raster, page))
 
 
 def in_batches(pieces: Iterable[Piece], most_pixels: int) -> Iterator[list[Piece]]:
@@ -138,8 +138,8 @@ def computed(engine: Engine, batch: list[Piece]) -> list[Piece]:
     kinds: dict[tuple, dict[int, np.ndarray]] = defaultdict(dict)
     for index, piece in enumerate(batch):
         if isinstance(piece.data, Stored):
-            pixels, scale = piece.data
-            kinds[scale, pixels.dtype, pixels.shape][index] = pixels
+            pixels = engine.variant(piece.variant).masked(piece.data.pixels, piece.tile)
+            kinds[piece.data.scale, pixels.dtype, pixels.shape][index] = pixels
     for (scale, *_), images in kinds.items():
         for index, outcome in zip(
             images, engine.compute(batch[0].variant, scale, [*images.values()]), strict=True

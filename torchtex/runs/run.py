@@ -1,6 +1,7 @@
 """The batch runner: survey the inputs, plan the outputs, do what is due, and report."""
 
 import os
+import statistics
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -34,7 +35,9 @@ from torchtex.runs.stamps import OVERLAYS, PROBABILITIES, RESULT, Stamp, is_edit
 from torchtex.runs.survey import Survey
 from torchtex.runs.writing import Unfinished
 
-HIGH_UNFAMILIARITY = 0.25
+# Images of the very kind that a model learnt from often have half their pixels unlike its few examples.
+# So one is named only if nearly all of it is, or if it is so far above the run's median.
+HIGH_UNFAMILIARITY, UNUSUAL_UNFAMILIARITY = 0.9, 0.5
 MOST_NAMED = 20
 
 PathLike = str | os.PathLike[str]
@@ -240,7 +243,9 @@ def _find_objects(_: Job, arguments: tuple[Path, Path, Stamp]) -> None:
 
 def _warn_of_unfamiliar(stamps: Iterable[Stamp]) -> None:
     shares = [(unfamiliarity(stamp) or 0, stamp.image) for stamp in stamps]
-    if high := sorted((one for one in shares if one[0] >= HIGH_UNFAMILIARITY), reverse=True):
+    usual = statistics.median_low([share for share, _ in shares] or [0])
+    least = min(HIGH_UNFAMILIARITY, usual + UNUSUAL_UNFAMILIARITY)
+    if high := sorted((one for one in shares if one[0] >= least), reverse=True):
         named = ", ".join(f"{image} ({share:.0%})" for share, image in high[:MOST_NAMED])
         more = f" and {len(high) - MOST_NAMED} more in {AREAS}" * (len(high) > MOST_NAMED)
         warnings.warn(

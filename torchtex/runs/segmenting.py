@@ -12,7 +12,7 @@ from torch import Tensor
 
 from torchtex._checks import check_integer
 from torchtex._preparation import sample_pixels
-from torchtex._tiles import round_up
+from torchtex._tiles import Tile, round_up
 from torchtex.clustering.run import cluster
 from torchtex.costs.scorer import GRID
 from torchtex.files.labels import as_rgb, label_pixels, unlabelled_value
@@ -20,6 +20,7 @@ from torchtex.files.raster import Decoded, Header, Raster
 from torchtex.files.results import Layout, Style
 from torchtex.fitting import fit
 from torchtex.recipes import Recipe, find_recipe
+from torchtex.runs.bars import rows_between_bars
 from torchtex.runs.crops import montage
 from torchtex.runs.job import TILE_SIDE, Arrays, Encoded, Job, Scale, Tensors, own_copy, tiled_past
 from torchtex.runs.label_maps import label_values
@@ -89,6 +90,7 @@ class Segment(Labels):
         super().__init__(model, model.smoothing)
         self.model, self.name, self.probabilities = model, name, False
         self.finishes = bool((model.smoothing and model.recipe.label == "expansion") or model.recipe.refine)
+        self.adapts = model.skips_bars
         self.margin = max(round_up(model.scorer.radius, GRID), HALO)
         if (pixels := (TILE_SIDE + 2 * self.margin) ** 2) * model.scorer.floats_a_pixel <= MOST_TILE_FLOATS:
             model.scorer.whole_pixels = pixels
@@ -122,7 +124,17 @@ class Segment(Labels):
             pooled = images[0] if len(images) == 1 else _pooled(images)
             self.model.check_scale(pooled[None])
 
+    def study(self, raster: Raster, page: int) -> range:
+        return rows_between_bars(raster, page)
+
+    def masked(self, pixels: np.ndarray, tile: Tile) -> np.ndarray:
+        rows = tile.padded[0]
+        if self.found is None or (rows.start in self.found and rows.stop - 1 in self.found):
+            return pixels
+        return np.where(np.isin(range(rows.start, rows.stop), self.found)[:, None], pixels, np.float32("nan"))
+
     def score(self, batch: Tensor, scale: Scale) -> Tensors:
+        self.model.skips_bars = self.adapts and self.found is None  # a tile's edge is not the image's
         prepared, known = self.model.prepare(batch)
         image = prepared if self.model.recipe.refine else prepared[:, :0]
         scores = {"costs": self.model.score(prepared), "image": image, "known": known}
@@ -174,13 +186,17 @@ class Cluster(Labels):
     def block(self, header: Header) -> None:
         """Each rank and each run would find classes of its own."""
 
-    def for_tiles(self, raster: Raster, page: int) -> Job:
+    def study(self, raster: Raster, page: int) -> Segmenter:
         """Tiles clustered apart would number their classes differently, so crops teach one model."""
         crops = torch.from_numpy(montage(raster, page))
         labels = cluster(crops[None], self.classes, recipe=self.recipe, seed=self.seed)[0]
         if (labels < 0).all():
             raise ValueError("it has no data")
-        return Segment(fit([crops], [labels], seed=self.seed))
+        return fit([crops], [labels], seed=self.seed)
+
+    def knowing(self, found: Segmenter) -> Job:
+        found.skips_bars = False
+        return Segment(found)
 
     def score(self, batch: Tensor, scale: Scale) -> Tensors:
         return {RESULT: cluster(batch, self.classes, recipe=self.recipe, seed=self.seed).int() + 1}
