@@ -11,7 +11,10 @@ from benchmarks.gpu_jobs import JOBS
 from benchmarks.speed import chart, tables
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = [DOCS / f"{name}.md" for name in ("comparisons", "runs", "segmenting", "speed", "unsupervised")]
+PAGES = [
+    DOCS / f"{name}.md"
+    for name in ("comparisons", "measuring", "runs", "segmenting", "speed", "unsupervised")
+]
 MARKED = re.compile(r"(<!-- results: (\S+) -->\n)(?:\|.*\n)*")
 DIGITS = {
     "LCE": 3,
@@ -42,7 +45,8 @@ def table(name: str) -> str:
 
 
 def _as_saved(name: str) -> list[list[str]]:
-    rows = saved(name)["rows"]
+    if not (rows := saved(name)["rows"]):
+        return []
     columns = [column for column in rows[0] if column != "every"]
     lines = [
         [columns[0] if columns[0] != "name" else "", *columns[1:]],
