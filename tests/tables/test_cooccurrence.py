@@ -196,3 +196,16 @@ def test_dark_and_full_range_images_pass():
     assert glcm(GRAVEL.astype(np.uint16) * 257)["glcm_contrast"] == glcm(GRAVEL)["glcm_contrast"]
     cell_on_dim_noise = np.pad(GRAVEL.astype(np.uint16) * 250, 200) + np.arange(470, dtype=np.uint16)
     assert glcm(cell_on_dim_noise, np.pad(GRAVEL > -0.5, 200))["glcm_contrast"] > 5
+
+
+def test_a_range_may_come_from_numpy():
+    wide = (200 * GRAVEL.astype(int) - 25_000).astype(np.int16)
+    expected = glcm(wide, value_range=(int(wide.min()), int(wide.max())))["glcm_contrast"]
+    assert expected > 5
+    for value_range in (wide.min(), wide.max()), np.percentile(wide, [0, 100]):
+        assert glcm(wide, value_range=value_range, distances=np.array([1]))["glcm_contrast"] == expected
+
+
+def test_a_raw_range_is_refused_for_a_scaled_image():
+    with pytest.raises(ValueError, match="divide the range as the image was divided"):
+        glcm(GRAVEL / 255, value_range=(200, 3200))

@@ -7,7 +7,8 @@ from torch import nn
 
 import torchtex
 from torchtex import texture_table
-from torchtex.tables import maps, stacker
+from torchtex._kernels import region_pairs
+from torchtex.tables import autocorrelation, cooccurrence, maps, stacker
 
 GRAVEL, BRICK = skimage.data.gravel()[:40, :50], skimage.data.brick()[:40, :50]
 BATCH = torch.from_numpy(GRAVEL / np.float32(255))[None, None]
@@ -171,6 +172,14 @@ def test_label_values_near_two_to_the_31(dtype):
     assert_array_equal(values(columns)[:, ::-1], values(texture_table(GRAVEL, HALVES)))
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16, torch.int16])
+def test_label_tensors_of_any_type(device, dtype):
+    labels = torch.from_numpy(HALVES).to(dtype).T.contiguous().T
+    assert_allclose(
+        values(texture_table(GRAVEL, labels, device=device)), values(texture_table(GRAVEL, HALVES))
+    )
+
+
 def test_no_region_gives_no_row():
     features = [*CONFINED, "gabor", "size"]
     columns = texture_table(GRAVEL / 255, -HALVES, features=features)
@@ -230,3 +239,14 @@ def test_inputs_are_left_alone():
 def test_bad_input(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         texture_table(**{"image": GRAVEL, **arguments})
+
+
+@pytest.mark.parametrize("shape", [(2, 40, 50), (1, 4, 20, 50)])
+def test_the_references_give_the_same_table(monkeypatch, shape):
+    """They are what a GPU runs."""
+    image = np.ma.masked_less(np.stack([GRAVEL, BRICK]).reshape(shape), 30)
+    labels = np.arange(image[0].size).reshape(shape[1:]) // 7 % 300 // 70
+    expected = values(texture_table(image, labels, distances=(1, 60)))
+    monkeypatch.setattr(cooccurrence, "region_pair_totals", region_pairs.totals_reference)
+    monkeypatch.setattr(autocorrelation, "region_pair_moments", region_pairs.moments_reference)
+    assert_allclose(values(texture_table(image, labels, distances=(1, 60))), expected, atol=1e-9)

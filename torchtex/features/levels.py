@@ -19,10 +19,10 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 def grey_levels(values: Tensor, levels: int, value_range: Sequence[float] | None) -> Tensor:
     """int32 levels that divide the range, by default [0, 1], evenly. NaN gives -1."""
-    low, high = value_range or (0, 1)
+    low, high = map(float, value_range or (0, 1))
     scaled = (values - low).mul_(levels) if low else values * levels
     if high - low != 1:  # last, and by a tensor, so that a whole number on the edge of a level is not rounded
-        scaled /= values.new_full((), float(high - low))
+        scaled /= values.new_full((), high - low)
     return scaled.clamp_(0, levels - 1).nan_to_num_(-1).int()
 
 
@@ -85,7 +85,7 @@ def may_be_flat(levels: int, value_range: Sequence[float] | None) -> bool:
     """Whether `check_not_flat` is called for: with no range, or one that has all of [0, 1] in one level."""
     if value_range is None:
         return True
-    low, high = value_range
+    low, high = map(float, value_range)
     first, last = (min(max((end - low) * levels // (high - low), 0), levels - 1) for end in (0, 0.999))
     return first == last
 

@@ -12,6 +12,9 @@ from torch.nn.functional import pad
 from torchtex._kernels.region_pairs import painted
 from torchtex.features.levels import scattered
 
+# Not every device can index these.
+WIDE_UNSIGNED = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.int64}
+
 
 class Regions:
     """Regions of a stack of slices `(D, H, W)`, in the order of their `labels`.
@@ -26,6 +29,8 @@ class Regions:
     @classmethod
     def labelled(cls, stack: Tensor) -> Self:
         """A region for each label above 0."""
+        if stack.dtype in WIDE_UNSIGNED:
+            stack = stack.to(WIDE_UNSIGNED[stack.dtype])
         begins = torch.ones(stack.shape, dtype=torch.bool, device=stack.device)
         torch.ne(stack[..., 1:], stack[..., :-1], out=begins[..., 1:])
         starts = _where(begins)

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from torchtex._arrays import Array
 from torchtex._checks import checked_device
@@ -41,6 +43,7 @@ def texture_table(
     NaN and masked pixels are left out, and a region with nothing to count gives NaN.
     The work is done on `device`, by default the image's.
     """
+    distances, value_range, spacing = map(_listed, (distances, value_range, spacing))
     chosen = measures(features, levels, distances, value_range, spacing)
     stacker = Stacker(len(spacing or ()) == 3, None if device is None else checked_device(device, "device"))
     if isinstance(image, (list, tuple)):
@@ -48,6 +51,10 @@ def texture_table(
     stack = stacker.one(image, regions, "image", "regions")
     names, blocks = _measured(stack, chosen)
     return {"label": stack.regions.labels.cpu().numpy(), **dict(zip(names, chain(*blocks), strict=True))}
+
+
+def _listed(numbers: Any) -> Any:
+    return numbers.tolist() if isinstance(numbers, (Tensor, np.ndarray)) else numbers
 
 
 def _table_of_many(stacks: Iterable[tuple[list[int], Stack]], chosen: list[Measure]) -> dict[str, np.ndarray]:

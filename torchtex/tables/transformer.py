@@ -107,7 +107,7 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         """Batches of one slice, on the host, from images spread over the list."""
         for index in np.linspace(0, len(images) - 1, min(len(images), TEXTON_IMAGES), dtype=int):
             image = images[index]
-            if np.ndim(image) > 3 or len(self.spacing or ()) == 3:
+            if np.ndim(image) > 3 or (self.spacing is not None and len(self.spacing) == 3):
                 yield from image_tensor(image, f"X[{index}]", "C, D, H, W").cpu().transpose(0, 1).split(1)
             else:
                 yield image_tensor(image, f"X[{index}]").cpu()[None]

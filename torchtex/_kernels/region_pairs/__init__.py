@@ -15,6 +15,8 @@ from torchtex._kernels.glcm.formulas import SUMS
 from torchtex._kernels.glcm.pairs import overlap, pair_totals, widest_float
 from torchtex._kernels.huge_pages import on_huge_pages
 
+ACCUMULATORS = 1 << 12  # at least, so that the threads of a GPU do not all queue for one
+
 
 def totals_reference(grey: Tensor, runs: Tensor, bounds: Tensor, levels: int, offsets: list[int]) -> Tensor:
     """Integer levels `(N, D, H, W)`, -1 where missing, to `(N, regions, directions, SUMS)`.
@@ -32,12 +34,14 @@ def moments_reference(values: Tensor, runs: Tensor, bounds: Tensor, offsets: lis
 
     Those are the number of pairs (a, b), Σ(a - b)², Σ(a + b) and Σ(a + b)².
     """
-    result = empty_moments(values, runs, bounds, offsets)
+    result, copies = empty_moments(values, runs, bounds, offsets), max(ACCUMULATORS // len(bounds), 1)
     for place, groups, first, second in _pairs(values.to(result.dtype), runs, bounds, offsets):
         both = first + second
         terms = torch.stack([torch.ones_like(both), (first - second) ** 2, both, both**2], -1).view(-1, 4)
         numbers = (groups + 1).where(~both.isnan(), 0).flatten()
-        result[place] = terms.new_zeros(len(bounds), 4).index_add_(0, numbers, terms)[1:]
+        places = numbers * copies + torch.arange(len(numbers), device=numbers.device) % copies
+        sums = terms.new_zeros(len(bounds) * copies, 4).index_add_(0, places, terms)
+        result[place] = sums.view(-1, copies, 4)[1:].sum(1)
     return result
 
 
