@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from torchtex._kernels import (
     borrow,
@@ -20,6 +22,7 @@ from torchtex._kernels import (
     lab,
     lbp,
     nearest,
+    perceptron,
     region_pairs,
     softmax,
     votes,
@@ -56,7 +59,7 @@ class Case:
 
     def arguments(self, device):
         torch.manual_seed(1)
-        return tuple(a.to(device) if isinstance(a, torch.Tensor) else a for a in self.make())
+        return tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), self.make())
 
 
 def codes(bins, *shape):
@@ -101,6 +104,13 @@ def gaussians(groups, members, depth):
     return torch.randn(groups, members, depth), whitening, torch.randn(groups, members)
 
 
+def network(count, height, width, depths, units, make=torch.randn):
+    """A pyramid of maps and the layers over it, as `perceptron` takes them."""
+    sides = [(-(-height // 2**level), -(-width // 2**level)) for level in range(len(depths))]
+    finest, *coarser = (make(count, depth, *side) for depth, side in zip(depths, sides, strict=True))
+    return finest, coarser, [make(a + 1, b) / a**0.5 for a, b in pairwise([sum(depths), *units])]
+
+
 def cases(name, reference, tolerance=1e-5, **makers):
     return [Case(name, reference, label, make, tolerance) for label, make in makers.items()]
 
@@ -122,6 +132,13 @@ CASES = [
         many_groups=lambda: (torch.randn(1, 3, 2, 7), *gaussians(37, 1, 3)),
         many_members=lambda: (holed(4, 3, 7).nan_to_num(torch.nan, 0)[None], *gaussians(7, 6, 4)),
         plain=lambda: (torch.randn(2, 25, 13, 11), *gaussians(2, 3, 25)),
+    ),
+    *cases(
+        "perceptron",
+        perceptron.reference,
+        one_pixel=lambda: network(1, 1, 1, [1], [3, 1]),
+        three_layers=lambda: network(1, 12, 20, [4, 7, 9], [50, 26, 25]),
+        plain=lambda: network(2, 9, 37, [4, 35, 2], [96, 5]),
     ),
     *cases(
         "nearest_centre",

@@ -15,7 +15,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from tests.kernels.cases import CASES
+from tests.kernels.cases import CASES, network
 
 HOPPER_SHARED_MEMORY = 227 * 1024
 # Triton compiles apart for sides that are multiples of 16, and some tiles follow the number of pixels.
@@ -93,6 +93,11 @@ LAUNCHES = [
         (name, {"group": (1, 2, 6)}, lambda shape, group: (floats(*shape), floats(12, 25, 25), group, 2))
         for name in ("filter_fft", "filter_half")
     ],
+    (
+        "perceptron",
+        {"units": ((96, 5), (256, 32), (48, 24, 5))},
+        lambda shape, units: network(*shape, (4, 17, 37), units, floats),
+    ),
     ("halve_maps", {}, lambda shape: (planes(shape, 3),)),
     (
         "affine_softmax",

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 import pytest
 import torch
+from torch.utils._pytree import tree_map
 
 from tests.kernels.cases import CASES
 
@@ -62,8 +63,8 @@ def test_image_does_not_depend_on_its_batch(case, device):
 
 
 def rebatched(case, arguments, change):
-    batched = 2 if case.name == "pixel_products" else 1
-    return *map(change, arguments[:batched]), *arguments[batched:]
+    batched = 2 if case.name in ("pixel_products", "perceptron") else 1
+    return *tree_map(change, arguments[:batched]), *arguments[batched:]
 
 
 @needs_triton

@@ -12,7 +12,7 @@ from torch import Tensor
 
 
 class Forest:
-    """50 trees of depth 12, on all cores, fitted on up to `pixels` labelled pixels of each grey image."""
+    """50 trees of depth 12, on all cores, fitted on up to `pixels` labelled pixels of each image."""
 
     def __init__(
         self, images: Sequence[Tensor], masks: Sequence[Tensor], sigma_max: int, pixels: int
@@ -29,7 +29,9 @@ class Forest:
         self.trees.fit(np.concatenate(vectors), np.concatenate(labels))
 
     def describe(self, image: Tensor) -> np.ndarray:
-        features = multiscale_basic_features(image[0].numpy(), sigma_min=1, sigma_max=self.sigma_max)
+        features = multiscale_basic_features(
+            image.numpy(), sigma_min=1, sigma_max=self.sigma_max, channel_axis=0
+        )
         return features.reshape(-1, features.shape[-1])
 
     def __call__(self, image: Tensor) -> np.ndarray:
