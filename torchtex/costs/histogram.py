@@ -42,9 +42,8 @@ class HistogramScorer(Scorer):
     def code_count(self) -> int:
         return self.bins if self.dictionary is None else self.dictionary.bins
 
-    @property
-    def floats_a_pixel(self) -> int:
-        return super().floats_a_pixel + (0 if self.ground is None else self.code_count)
+    def working_floats(self) -> int:
+        return 0 if self.ground is None else self.code_count
 
     def forward(self, batch: Tensor) -> Tensor:
         return self.distances(self.codes(batch))

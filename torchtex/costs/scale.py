@@ -41,7 +41,7 @@ class Scale(NamedTuple):
         peak, own_peak = max(-low, high), max(-self.low, self.high)
         if peak > BRIGHTEST * own_peak > 0:
             return True
-        if peak < own_peak / DARKEST and not eight_bit:
+        if peak < own_peak / DARKEST and not (eight_bit and own_peak < BRIGHTEST):
             return self.eight_bit or peak < self.darkest / 2
         signed, own_signed = (SIGNED[0] < a and b < SIGNED[1] for a, b in ((low, high), self[:2]))
         if signed and not own_signed and not eight_bit:

@@ -64,7 +64,11 @@ class Scorer(nn.Module):
     @property
     def floats_a_pixel(self) -> int:
         """Roughly the memory that scoring takes, which sets the size of a tile."""
-        return 2 * self.described_depth + 4 * self.classes + 4
+        return 2 * self.described_depth + 4 * self.classes + 4 + self.working_floats()
+
+    def working_floats(self) -> int:
+        """What a kind of scorer adds to that."""
+        return 0
 
     def in_tiles(self, batch: Tensor) -> Tensor:
         """The costs of any batch, in bounded memory."""

@@ -1,5 +1,7 @@
 """Log-densities of full-covariance Gaussians."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 
@@ -12,12 +14,13 @@ def reference(features: Tensor, means: Tensor, whitening: Tensor, offsets: Tenso
     `features` is `(B, D, H, W)`, `means` `(C, M, D)`, `whitening` `(C, M, D, D)` and lower triangular,
     and `offsets` `(C, M)`. The result is `(B, C, H, W)`.
     """
-    scores = empty_scores(features, means, whitening, offsets).fill_(-torch.inf)
-    for c in range(means.shape[0]):
-        for m in range(means.shape[1]):
-            white = (features.movedim(1, -1) - means[c, m]) @ whitening[c, m].T
-            scores[:, c] = torch.maximum(scores[:, c], offsets[c, m] - white.square().sum(-1) / 2)
-    return scores
+    vectors = features.movedim(1, -1)
+
+    def score(c: int, m: int) -> Tensor:
+        return offsets[c, m] - ((vectors - means[c, m]) @ whitening[c, m].T).square().sum(-1) / 2
+
+    groups, members = offsets.shape
+    return torch.stack([reduce(torch.maximum, (score(c, m) for m in range(members))) for c in range(groups)], 1)
 
 
 def empty_scores(features: Tensor, means: Tensor, whitening: Tensor, offsets: Tensor) -> Tensor:

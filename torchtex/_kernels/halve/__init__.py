@@ -2,20 +2,19 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import avg_pool2d
 
 from torchtex._kernels.dispatch import primitive
 
 
 def reference(maps: Tensor) -> Tensor:
     """`(B, C, H, W)` to half its size, by the weights 1, 3, 3, 1 clipped at the edge. H and W are even."""
-    return _sums(maps) / _sums(torch.ones_like(maps[:1, :1]))
+    return _means(maps) / _means(torch.ones_like(maps[:1, :1]))
 
 
-def _sums(maps: Tensor) -> Tensor:
-    x = pad(maps, (1, 1, 1, 1))
-    x = (x[:, :, :-3:2] + x[:, :, 3::2]) + 3 * (x[:, :, 1:-2:2] + x[:, :, 2:-1:2])
-    return (x[..., :-3:2] + x[..., 3::2]) + 3 * (x[..., 1:-2:2] + x[..., 2:-1:2])
+def _means(maps: Tensor) -> Tensor:
+    """Three means of two neighbours make those weights."""
+    return avg_pool2d(avg_pool2d(avg_pool2d(maps, 2, 1, padding=1), 2, 1), 2)
 
 
 def empty_halves(maps: Tensor) -> Tensor:

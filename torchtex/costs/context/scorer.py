@@ -76,9 +76,8 @@ class ContextScorer(Scorer):
             self.guess = Network([sum(map(len, self.cues.kinds)), *hidden, classes])
         self.to(device)
 
-    @property
-    def floats_a_pixel(self) -> int:
-        return super().floats_a_pixel + 4 * self.bands.count + 12 * len(self.kinds[0])
+    def working_floats(self) -> int:
+        return 4 * self.bands.count + 12 * len(self.kinds[0])
 
     def forward(self, batch: Tensor) -> Tensor:
         levels, stride = self.levels(self.bands(self.vectors(batch))), self.setting.stride

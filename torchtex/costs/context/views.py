@@ -12,8 +12,10 @@ from torchtex.cues.cues import vectors_at
 from torchtex.cues.source import Levels
 from torchtex.features.filtering import gaussian_blur
 
-ZOOMS = -0.25, -0.1, 0.2  # logarithms of the other views' magnifications
-GAIN, BLUR = 0.15, 0.3  # standard deviations of the logarithm of contrast, and of the share of a blurred copy
+# The other views. They are fixed, since so few random ones would make a model depend on its seed.
+ZOOMS = -0.25, -0.1, 0.2  # logarithms of their magnifications
+GAINS = 0.15, -0.2, 0.0  # logarithms of their contrasts
+BLURS = 0.0, -0.35, 0.35  # shares of a blurred copy; a negative one sharpens
 
 
 class View(NamedTuple):
@@ -31,8 +33,7 @@ def other_views(
     """One view of `(1, C, H, W)` for each of `ZOOMS`."""
     height, width = bands.shape[2:]
     level, softening = bands.mean((2, 3), keepdim=True), gaussian_blur(bands, 1.0) - bands
-    for zoom in ZOOMS:
-        gain, blur = torch.randn(2, generator=generator).tolist()
+    for zoom, gain, blur in zip(ZOOMS, GAINS, BLURS, strict=True):
         size = [max(round(side * math.exp(zoom)), 1) for side in (height, width)]
-        changed = level.lerp(bands.add(softening, alpha=BLUR * blur), math.exp(GAIN * gain))
+        changed = level.lerp(bands.add(softening, alpha=blur), math.exp(gain))
         yield View(describe(interpolate(changed, size, mode="bicubic")), (size[0] / height, size[1] / width))
