@@ -1,4 +1,4 @@
-"""Many kinds of image, four training images each: a recipe beside the forest, from masks and from scribbles."""
+"""Many kinds of image, with four labelled ones each: a recipe beside the forest."""
 
 import argparse
 from collections.abc import Callable, Iterator

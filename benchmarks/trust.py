@@ -1,4 +1,4 @@
-"""How far the default can be trusted: unfamiliar images, spoilt ones, seeds, and relaxation beside the cut."""
+"""How far the default can be trusted: unfamiliar and spoilt images, seeds, and relaxation."""
 
 from collections.abc import Callable
 from functools import cache, partial

@@ -39,10 +39,9 @@ def test_compiles_whole(source):
     assert agree(torch.compile(model, fullgraph=True, backend="aot_eager")(images), model(images))
 
 
-@each_source
-def test_exports_to_onnx(source, tmp_path):
+def test_exports_to_onnx(tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
-    model, images = fitted(source), batch()
+    model, images = fitted("samples"), batch()  # which has every part that one from masks has
     torch.onnx.export(model, (torch.rand_like(images),), dynamo=True, verbose=False).save(
         tmp_path / "model.onnx"
     )
@@ -54,6 +53,9 @@ def test_an_exported_program_loads_in_a_new_process(tmp_path):
     model, images = fitted("masks"), batch()
     torch.export.save(torch.export.export(model, (images,)), tmp_path / "model.pt2")
     torch.save(images, tmp_path / "images")
-    script = "import torch, torchtex; torch.save(torch.export.load('model.pt2').module()(torch.load('images')), 'out')"
+    script = (
+        "import torch, torchtex\n"
+        "torch.save(torch.export.load('model.pt2').module()(torch.load('images')), 'out')"
+    )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert agree(torch.load(tmp_path / "out"), model(images))

@@ -27,7 +27,7 @@ from torchtex.segmenter import MOST_CLASSES, Segmenter, checked_smoothing
 from torchtex.textons.points import as_generator
 
 CROP_MARGIN = 96
-TRAINING_FLOATS = 300_000_000  # caps the pixels that are trained on: about 4 million, if they are grey
+TRAINING_FLOATS = 400_000_000  # caps the pixels that are trained on: about 5 million, if they are grey
 CALIBRATION_EXAMPLES = 6  # for the papers' recipes
 PATIENCE = 2  # seconds before a fit shows its progress
 
@@ -146,9 +146,7 @@ def _fit(
     examples = [Example(fill_missing(image, model.fill), mask) for image, mask in crops]
     with torch.autocast(model.fill.device.type, enabled=False):
         if isinstance(scorer, ContextScorer):
-            with progress_bar(
-                "fitting", work(len(examples), len(values)), "steps", progress, PATIENCE
-            ) as bar:
+            with progress_bar("fitting", work(examples, len(values)), "steps", progress, PATIENCE) as bar:
                 fit_scorer = fit_to_samples if samples else fit_to_masks
                 model.validation = summary(fit_scorer(scorer, examples, smoothing, generator, bar.update))
         else:

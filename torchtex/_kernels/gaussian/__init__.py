@@ -20,7 +20,9 @@ def reference(features: Tensor, means: Tensor, whitening: Tensor, offsets: Tenso
         return offsets[c, m] - ((vectors - means[c, m]) @ whitening[c, m].T).square().sum(-1) / 2
 
     groups, members = offsets.shape
-    return torch.stack([reduce(torch.maximum, (score(c, m) for m in range(members))) for c in range(groups)], 1)
+    return torch.stack(
+        [reduce(torch.maximum, (score(c, m) for m in range(members))) for c in range(groups)], 1
+    )
 
 
 def empty_scores(features: Tensor, means: Tensor, whitening: Tensor, offsets: Tensor) -> Tensor:

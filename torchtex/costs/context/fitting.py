@@ -20,6 +20,7 @@ from torchtex.costs.scorer import Setting, enlarged
 from torchtex.labelling.cells import label_cells
 
 STEPS, STEPS_A_CLASS = 200, 10
+PIXELS_A_STEP, MOST_FURTHER_STEPS = 6000, 600  # longer training suits many labels, and learns few by heart
 # From fine detail to large regions. Weak evidence that adds up over an area suits strong smoothing.
 SMOOTHINGS = 0.1, 0.5, 2.0
 GAIN = 0.02  # of held-out mean IoU, that stronger smoothing must bring: it costs detail that few labels show
@@ -112,13 +113,14 @@ def fit_to_samples(
     return _settle(scorer, settings[best], trials[best])
 
 
-def work(examples: int, classes: int) -> int:
+def work(examples: Sequence[Example], classes: int) -> int:
     """About how often a fit advances."""
-    return steps_from_cold(classes) + (2 + len(ZOOMS)) * examples
+    labelled = sum(int((mask >= 0).count_nonzero()) for _, mask in examples)
+    return steps_from_cold(classes, labelled) + (2 + len(ZOOMS)) * len(examples)
 
 
-def steps_from_cold(classes: int) -> int:
-    return STEPS + STEPS_A_CLASS * classes
+def steps_from_cold(classes: int, labelled_pixels: int = 0) -> int:
+    return STEPS + STEPS_A_CLASS * classes + min(labelled_pixels // PIXELS_A_STEP, MOST_FURTHER_STEPS)
 
 
 def new_committee(scorer: ContextScorer, generator: torch.Generator) -> Committee:
@@ -165,7 +167,8 @@ def _trained(
     scorer: ContextScorer, lessons: Sequence[Lesson], views: int, generator: torch.Generator, advance: Advance
 ) -> tuple[Committee, Tensor]:
     committee = new_committee(scorer, generator)
-    steps, cast = steps_from_cold(scorer.classes), colour_casts(scorer.bands)
+    labelled = sum(int((lesson.mask >= 0).count_nonzero()) for lesson in lessons)
+    steps, cast = steps_from_cold(scorer.classes, labelled), colour_casts(scorer.bands)
     return committee, train(committee, lessons, views, scorer.kinds, cast, steps, generator, advance)
 
 
