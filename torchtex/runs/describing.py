@@ -75,6 +75,7 @@ class Features(Job):
         self.radius: int | None = getattr(descriptor, "radius", None)
         self.pca: PCA | None = None
         self.components = 0
+        self.named: dict[tuple[str, ...], list[str]] = {}  # its values' names, by those of the bands
         self.depths: dict[int, int] = {}
         self.bulky, self.stated = self.bins is None, value_range
         self.levels: Levels | None = None
@@ -190,7 +191,10 @@ class Features(Job):
         if self.pca:
             return [f"component {number}" for number in range(1, count + 1)]
         bands = header.band_names or [f"band {number}" for number in range(1, header.bands + 1)]
-        return feature_names(self.descriptor, ["luma"] if self.grey and len(bands) == 3 else bands, count)
+        seen = ("luma",) if self.grey and len(bands) == 3 else tuple(bands)
+        if seen not in self.named:
+            self.named[seen] = feature_names(self.descriptor, seen, count)
+        return self.named[seen]
 
     @torch.no_grad()
     def _sample(self, path: Path, layers: Layers | None, count: int, generator: torch.Generator) -> Tensor:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from torchtex.runs.sheets import name_as_text, path_as_text, rounded
 from torchtex.runs.stamps import Stamp
 
 OBJECTS = "objects.csv"
-BYTES_A_PIXEL = 16  # the map, the objects' numbers, and masks of both
+BYTES_A_PIXEL = 28  # the map, its objects' numbers, and the largest one in floats
 LENGTHS = {
     "equivalent diameter": "equivalent_diameter_area",
     "major axis": "axis_major_length",
@@ -80,23 +81,33 @@ def _kept(folder: Path, path: Path) -> Path:
 def _objects(values: np.ndarray, stamp: Stamp) -> Iterator[Object]:
     """Pixels join at their corners too. The edge is that of the image, or of its data."""
     from scipy import ndimage
-    from skimage.measure import regionprops
+    from skimage.measure import label, regionprops
 
     spacing = Spacing(*stamp.spacing) if stamp.spacing else Spacing(1, 1, "", 1)
     sides = np.array(spacing.sides[-values.ndim :]) / (1 if spacing.unit else spacing.x)
     has_perimeter = len(sides) == 2 and sides[0] == sides[1]
     lengths = {name: key for name, key in LENGTHS.items() if name != "perimeter" or has_perimeter}
     edge = ndimage.maximum_filter(values == stamp.unlabelled, 3, mode="constant", cval=True)
-    for name, value in zip(stamp.classes, stamp.values, strict=False):
-        numbers, _ = ndimage.label(values == value, np.ones((3,) * values.ndim))
-        touching = set(np.unique(numbers[edge]).tolist())
-        for region in regionprops(numbers, spacing=tuple(sides), cache=True):
+    numbers, count = label(values, stamp.unlabelled, return_num=True, connectivity=values.ndim)
+    owners = np.zeros(count + 1, values.dtype)
+    owners[numbers] = values
+    touching, names = (
+        set(np.unique(numbers[edge]).tolist()),
+        dict(zip(stamp.values, stamp.classes, strict=False)),
+    )
+    regions = sorted(
+        regionprops(numbers, spacing=tuple(sides), cache=True), key=lambda one: owners[one.label]
+    )
+    for value, alike in groupby(regions, lambda region: int(owners[region.label])):
+        for number, region in enumerate(alike, 1):
+            # `centroid` would list every pixel's coordinates, which takes twice the memory of all the rest.
+            centroid = region.centroid_local / sides + region.bbox[: values.ndim]
             yield {
-                "class": name,
-                "object": region.label,
+                "class": names.get(value, str(value)),
+                "object": number,
                 "pixels": int(region.num_pixels),
                 measure_of(stamp): float(region.area),
                 **{column: float(region[key]) for column, key in lengths.items()},
-                **dict(zip(PLACES[-values.ndim :], (region.centroid / sides).round(2).tolist(), strict=True)),
+                **dict(zip(PLACES[-values.ndim :], centroid.round(2).tolist(), strict=True)),
                 "touches edge": int(region.label in touching),
             }
