@@ -12,6 +12,7 @@ from PIL import Image
 
 from tests.runs.files import run, save, scene, table
 from torchtex.runs import Segment, process_files
+from torchtex.runs.areas import students_t
 
 
 def calibrated(name, pixels, size, unit):
@@ -68,6 +69,11 @@ def test_a_run_prints_each_mean_share_with_its_interval(model, capsys):
         assert [*map(float, printed.groups())] == pytest.approx([np.mean(shares), *interval], abs=0.006)
 
 
+@pytest.mark.parametrize("degrees", [1, 2, 30, 10**6])
+def test_students_t(degrees):
+    assert students_t(degrees) == pytest.approx(scipy.stats.t.ppf(0.975, degrees), rel=1e-4)
+
+
 def drawn_objects(path):
     labels = np.zeros((48, 48), np.uint8)
     labels[10:14, 10:30] = labels[14, 30] = labels[:3, :3] = labels[40:42, 40:42] = 85
@@ -79,8 +85,9 @@ def drawn_objects(path):
 def test_objects(model, size, side, unit):
     job = Segment(model)
     job.model.names = ["matrix", "=pore"]
-    process_files(job, save("in/a.png"), "out", pixel_size=size)
+    process_files(job, save("in/a.png"), "out")
     drawn_objects("out/a.png")
+    process_files(job, "in", "out", objects=True)
     assert not process_files(job, "in", "out", pixel_size=size, objects=True).written
     matrix, corner, bar, beside_a_hole = rows = table(name="objects.csv")
     assert [row["class"] for row in rows] == ["matrix", *["'=pore"] * 3]

@@ -69,8 +69,6 @@ def unfamiliarity(stamp: Stamp, page: int | None = None) -> float | None:
 
 def mean_shares(stamps: Collection[Stamp]) -> tuple[int, dict[str, tuple[float, float, float]]]:
     """The number of images, and each class's mean share with the ends of its interval by Student's t."""
-    from scipy.special import stdtrit
-
     names = list(dict.fromkeys(name for stamp in stamps for name in stamp.classes))
     pages = [dict(zip(stamp.classes, counts[1:], strict=False)) for stamp in stamps for counts in stamp.areas]
     counts = np.array([[page.get(name, 0) for name in names] for page in pages if any(page.values())])
@@ -79,6 +77,13 @@ def mean_shares(stamps: Collection[Stamp]) -> tuple[int, dict[str, tuple[float, 
     shares = counts / counts.sum(1, keepdims=True)
     means, margins = shares.mean(0), np.full(len(names), np.nan)
     if count > 1:
-        margins = stdtrit(count - 1, (1 + CONFIDENCE) / 2) * shares.std(0, ddof=1) / math.sqrt(count)
+        margins = students_t(count - 1) * shares.std(0, ddof=1) / math.sqrt(count)
     ends = zip(means, (means - margins).clip(0), (means + margins).clip(None, 1), strict=True)
     return count, dict(zip(names, ends, strict=True))
+
+
+def students_t(degrees: int, steps: int = 100_000) -> float:
+    """The bound that holds `CONFIDENCE` of the distribution. SciPy's takes too long to import."""
+    angles = np.linspace(0, math.pi / 2, steps + 1)  # t is √degrees times the tangent of such an angle
+    mass = np.cumsum(np.cos((angles[:-1] + angles[1:]) / 2) ** (degrees - 1))
+    return math.sqrt(degrees) * math.tan(np.interp(CONFIDENCE * mass[-1], mass, angles[1:]))

@@ -73,6 +73,7 @@ class Job(nn.Module):
     bulky = False  # whether its results take longer to send from a worker than to compute
     correctable = True  # whether people edit its results
     piecewise = True  # or else `make` does all the work on a file
+    regions: Path | None = None  # a folder that holds no inputs, but goes with them
     notes: Sequence[str] = ()  # what it chose, for the user
 
     def __init__(self, *identity: object) -> None:
@@ -186,6 +187,9 @@ class Job(nn.Module):
     def tallied(self, stamp: Stamp, tallies: Sequence[Counter[str]], style: Style) -> Stamp:
         """With what was counted in each page of the result."""
         return stamp
+
+    def conclude(self, survey: Survey) -> None:
+        """Once this rank's results are written."""
 
     def draw(self, picture: Tensor, result: Decoded, stamp: Stamp) -> Tensor:
         """An RGB `(3, H, W)` overlay of a written result on a grey or RGB picture in [0, 1]."""

@@ -25,7 +25,8 @@ def label_maps(
 ) -> dict[Path, Stamp]:
     """The maps to tabulate, by image: those whose inputs are not known to be gone, with present counts."""
     earlier = Earlier(folder)
-    earlier.known = dict(corrected) | earlier.known
+    for path, stamp in corrected.items():  # its classes are as they were, but its pixel size may be new
+        earlier.known[path] = earlier.known.get(path, stamp)._replace(spacing=stamp.spacing)
     earlier.record_absences(present := earlier.present(searched))
     stamps = {path: stamp for path, stamp in earlier.known.items() if stamp.areas}
     edited = set(filter(earlier.is_edited, stamps))

@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,8 @@ from torchtex.runs.earlier import Earlier
 from torchtex.runs.job import Job, Part, Scale, Task, own_copy, volume_parts
 from torchtex.runs.levels import Levels
 from torchtex.runs.pieces import opened, read_part, samples_of
-from torchtex.runs.records import ROWS, table_of
-from torchtex.runs.sheets import name_as_text, path_as_text, rounded
+from torchtex.runs.records import ROWS, TABLED, record, table_of
+from torchtex.runs.sheets import check_sheet, name_as_text, path_as_text, rounded, write_sheet
 from torchtex.runs.stamps import RESULT, Stamp, file_digest, read_stamp
 from torchtex.runs.survey import Survey
 from torchtex.tables.cooccurrence import Cooccurrence
@@ -68,6 +69,7 @@ class Measure(Job):
         self.partners: dict[Path, Path] = {}
 
     def for_inputs(self, survey: Survey) -> Job:
+        check_sheet(table_of(survey.output))
         job = copy.copy(self)
         if self.regions is not None:
             if self.regions.resolve() in map(Path.resolve, survey.searched):
@@ -133,6 +135,10 @@ class Measure(Job):
         path, stamp = task.outputs[RESULT]
         write_atomically(path, f"{json.dumps(tables)}\n{stamp}\n{MARK}".encode())
 
+    def conclude(self, survey: Survey) -> None:
+        write_sheet(table_of(survey.output), partial(_rows, survey.output, survey.searched))
+        write_atomically(record(survey.output, TABLED), b"")
+
     def _regions(self, task: Task, parts: Sequence[Part]) -> Iterator[Array | None]:
         if not self.partners:
             yield from (None for _ in parts)
@@ -165,7 +171,7 @@ class Measure(Job):
         return image, self.levels.scaled(scale) if self.levels else None
 
 
-def measured_rows(folder: Path, searched: Sequence[Path]) -> Iterator[Sequence[Any]]:
+def _rows(folder: Path, searched: Sequence[Path]) -> Iterator[Sequence[Any]]:
     """The headings, and then the rows of all the inputs that are not known to be gone."""
     earlier = Earlier(folder)
     stamps = dict(sorted(earlier.present(searched).items(), key=lambda item: item[1].image))

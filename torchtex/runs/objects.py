@@ -45,13 +45,13 @@ def measure_objects(folder: Path, path: Path, stamp: Stamp) -> None:
             objects += [
                 {"page": page} | one for one in _objects(values if stamp.slices else values[0], stamp)
             ]
-    write_atomically(_kept(folder, path), json.dumps([before, objects]).encode())
+    write_atomically(_kept(folder, path, stamp), json.dumps([before, objects]).encode())
 
 
-def kept_objects(folder: Path, path: Path) -> list[Object] | None:
+def kept_objects(folder: Path, path: Path, stamp: Stamp) -> list[Object] | None:
     """None unless they were found in the map as it is."""
     with suppress(OSError, ValueError):
-        before, objects = json.loads(_kept(folder, path).read_bytes())
+        before, objects = json.loads(_kept(folder, path, stamp).read_bytes())
         return objects if tuple(before) == signature(path) else None
     return None
 
@@ -68,14 +68,14 @@ def object_rows(folder: Path, maps: Mapping[Path, Stamp]) -> Iterator[Sequence[A
         spacing = spacing_of(stamp, unit)
         ratio = spacing.x / Spacing(*stamp.spacing).x if spacing else 1
         powers = dict.fromkeys(lengths, 1) | {"area": 2, "volume": 3}
-        for one in kept_objects(folder, path) or ():
+        for one in kept_objects(folder, path, stamp) or ():
             one |= {name: rounded(one[name] * ratio**power) for name, power in powers.items() if name in one}
             one |= {"class": name_as_text(one["class"]), "unit": unit if spacing else "pixel"}
             yield [path_as_text(stamp.image), *map(one.get, columns)]
 
 
-def _kept(folder: Path, path: Path) -> Path:
-    return record(folder, "objects", path.relative_to(folder).as_posix())
+def _kept(folder: Path, path: Path, stamp: Stamp) -> Path:
+    return record(folder, "objects", path.relative_to(folder).as_posix(), *stamp.spacing)
 
 
 def _objects(values: np.ndarray, stamp: Stamp) -> Iterator[Object]:

@@ -11,6 +11,7 @@ from torchtex.runs.stamps import Stamp, text_digest
 
 RECORDS = ".torchtex"
 LABEL_MAPS = "label maps.json"
+TABLED = "tabled"  # the fact that a table was written from the rows in a folder
 ROWS = ".rows"  # the suffix of one input's part of a table
 
 
@@ -37,7 +38,7 @@ def rows_folder(table: Path) -> Path:
     if table.is_dir():
         raise IsADirectoryError(f"{table} is a folder, but measurements go in a table, such as table.csv")
     folder = table.parent / RECORDS / table.name
-    if not table.exists() and record(folder, "tabled").exists():
+    if not table.exists() and record(folder, TABLED).exists():
         shutil.rmtree(folder, ignore_errors=True)
     return folder
 

@@ -13,7 +13,7 @@ import torch
 
 from torchtex._checks import check_integer, checked_device
 from torchtex._progress import progress_bar
-from torchtex.files.atomic import ForeignFileError, remove_partial_files, write_atomically
+from torchtex.files.atomic import ForeignFileError, remove_partial_files
 from torchtex.files.raster import Layers
 from torchtex.files.spacing import Spacing
 from torchtex.runs import ranks
@@ -21,13 +21,12 @@ from torchtex.runs.areas import AREAS, area_rows, unfamiliarity
 from torchtex.runs.engine import Engine
 from torchtex.runs.job import Job, Task
 from torchtex.runs.label_maps import label_maps
-from torchtex.runs.measuring import Measure, measured_rows
 from torchtex.runs.objects import OBJECTS, kept_objects, measure_objects, object_rows
 from torchtex.runs.overlays import draw_overlay
 from torchtex.runs.pieces import cause_of
 from torchtex.runs.pipeline import Pipeline
 from torchtex.runs.plan import Plan
-from torchtex.runs.records import record, rows_folder, table_of
+from torchtex.runs.records import rows_folder
 from torchtex.runs.segmenting import Labels
 from torchtex.runs.sheets import Rows, check_sheet, is_our_sheet, write_sheet
 from torchtex.runs.staffing import MOST_WORKERS, threads_and_processes
@@ -82,7 +81,7 @@ def process_files(
     survey = Survey(
         map(Path, [inputs] if isinstance(inputs, (str, os.PathLike)) else inputs),
         {name: Path(folder) for name, folder in folders.items() if folder is not None},
-        regions=job.regions if isinstance(job, Measure) else None,
+        regions=job.regions,
         layers="pages" if stack else layers,
         spacing=None if pixel_size is None else Spacing.parse(pixel_size),
         shared=shared,
@@ -117,9 +116,8 @@ class Run:
         if isinstance(job, Labels):
             for name in [AREAS, OBJECTS] if objects else [AREAS]:
                 check_sheet(survey.output / name)
-        elif isinstance(job, Measure):
-            check_sheet(table_of(survey.output))
-            self.workers = 0 if self.gpu else workers  # only this process may use the GPU
+        if self.gpu and not job.piecewise:
+            self.workers = 0  # only this process may use the GPU
         self.report = Report(
             {}, {task.path: task.outputs[RESULT][0] for task in self.plan.tasks}, survey.failed
         )
@@ -140,9 +138,7 @@ class Run:
         plan.retire_outdated()
         if isinstance(self.job, Labels):
             self._tabulate_labels()
-        elif isinstance(self.job, Measure):
-            write_sheet(table_of(survey.output), partial(measured_rows, survey.output, survey.searched))
-            write_atomically(record(survey.output, "tabled"), b"")
+        self.job.conclude(survey)
         return self.report
 
     def _pipeline(self, tasks: list[Task], gpu: torch.device | None) -> Pipeline:
@@ -201,7 +197,9 @@ class Run:
         if self.objects:
             ours = [path for path in maps if path in self.plan.places or path not in self.maps]
             missing = {
-                path: (folder, path, maps[path]) for path in ours if kept_objects(folder, path) is None
+                path: (folder, path, maps[path])
+                for path in ours
+                if kept_objects(folder, path, maps[path]) is None
             }
             self._each("objects", _find_objects, missing)
             write_sheet(folder / OBJECTS, partial(gathered, lambda: object_rows(folder, maps)))
@@ -224,9 +222,8 @@ def _explained(task: Task, cause: str) -> str:
     if not cause.startswith("batch "):
         return cause
     could_be_pages = cause.startswith("batch must have") and task.header.stackable and not task.header.layers
-    return (
-        f"the image{cause.removeprefix('batch')}{'; if its layers are pages, pass --stack' * could_be_pages}"
-    )
+    hint = "; if its layers are pages, pass --stack" * could_be_pages
+    return f"the image{cause.removeprefix('batch')}{hint}"
 
 
 def _attempt(function: Callable[[Job, Any], None], engine: Engine, item: tuple[Path, Any]) -> str | None:
