@@ -93,6 +93,19 @@ def test_composed_recipes_fit_save_and_cluster(device, recipe, tmp_path):
     assert matched_accuracy(torchtex.cluster(image, 2, recipe=recipe)[0].cpu(), TRUTH) > 0.85
 
 
+def test_the_edge_cut_keeps_a_round_region_round():
+    y, x = torch.arange(96)[:, None], torch.arange(96)
+    truth = ((y - 48) ** 2 + (x - 48) ** 2 < 32**2).long()
+    recipe = Recipe(score="histogram", label="nearest", window=15, textons=2, refine="edges")
+    model = torchtex.fit_samples([torch.zeros(1, 16, 16), torch.ones(1, 16, 16)], recipe=recipe)
+    assert accuracy(model(truth[None, None].float())[0], truth) > 0.98
+
+
+def test_a_texture_of_high_contrast_does_not_saturate_gabor_clst():
+    noise = torch.rand(1, 1, 64, 64, generator=torch.Generator().manual_seed(0))
+    assert torchtex.make_descriptor(RECIPES["chang-gabor-clst"].descriptor)(noise).mean((2, 3)).max() < 0.8
+
+
 def test_expansion_removes_what_k_means_scatters():
     def pieces(label):
         labels = torchtex.cluster(mosaic(), 2, recipe=Recipe("lbp", "histogram", label, window=3))[0]

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from torchtex.costs.familiarity import Familiarity
 from torchtex.costs.scale import Scale
+from torchtex.refining import UPRIGHT_EDGES
 
 Header = dict[str, Any]
 State = dict[str, Tensor]
@@ -29,6 +30,8 @@ def _from_two(header: Header, old: State) -> tuple[Header, State]:
     if header["recipe"]["score"] == "context":
         layout = _PATCHES_FIRST if patches_first else _NETWORK_FIRST
         state.update(_context_parts(old, bool(patches_first)))
+    elif "edges" in header["recipe"].get("refine", ()):
+        layout = UPRIGHT_EDGES
     state["scorer._extra_state"] = torch.tensor([*setting, layout, 1], dtype=torch.float64)
     return {**header, "scale": _scale(header, old)}, state
 

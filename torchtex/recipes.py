@@ -141,6 +141,8 @@ _NATURAL = [
 ]
 _GLCM = {"name": "glcm", "distance": 1, "window": 32}
 _LAWS = {"name": "laws", "size": 5, "window": 32, "masks": ["EE", "EL", "ES", "SL", "RR"]}
+# At the descriptor's own gain, most energies saturate. Of 4, 16 and 64, this did best on training mosaics.
+_GABOR = {"name": "even-gabor", "gain": 16}
 
 RECIPES = {
     "default": Recipe(),
@@ -151,7 +153,7 @@ RECIPES = {
     "chang-glcm-spmg": Recipe(_GLCM, "distance", "split-merge", grey=True),
     "chang-laws-fcm": Recipe(_LAWS, "distance", "fuzzy", grey=True),
     "chang-laws-spmg": Recipe(_LAWS, "distance", "split-merge", grey=True),
-    "chang-gabor-clst": Recipe("even-gabor", "distance", "nearest", grey=True),
+    "chang-gabor-clst": Recipe(_GABOR, "distance", "nearest", grey=True),
 }
 
 

@@ -25,7 +25,7 @@ class Setting(NamedTuple):
     stride: int = 1  # the side of a cell of costs, in pixels
     smoothing: float = 0.0  # the Potts weight between pixels
     patch_share: float = 0.0  # the part of the costs that comes straight from the patch mixtures
-    layout: int = 0  # of the context scorer's parts
+    layout: int = 0  # of the context scorer's parts, or of the edge cut's gradient
     temperature: float = 1.0  # that turns costs into probabilities
 
     @classmethod
