@@ -8,7 +8,6 @@ from torch import Tensor
 
 from torchtex.costs.histogram import HistogramScorer
 from torchtex.costs.scorer import Scorer
-from torchtex.histograms.classes import border_histograms
 from torchtex.histograms.local import local_histogram
 from torchtex.labelling.clusters import fuzzy_cmeans, square_error_clusters
 from torchtex.labelling.regions import renumber
@@ -51,10 +50,7 @@ class Histograms:
         return self._costs(counts / counts.sum(1, keepdim=True))
 
     def _costs(self, histograms: Tensor) -> Tensor:
-        border = self.scorer.recipe.histograms == "border"
-        self.scorer.set_classes(
-            border_histograms(histograms.float()) if border else histograms.float()[:, None]
-        )
+        self.scorer.set_classes(histograms.float()[:, None])
         return self.scorer.distances(self.codes)
 
 

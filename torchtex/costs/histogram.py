@@ -79,7 +79,9 @@ class HistogramScorer(Scorer):
             self.ground = (centres[:, None] - centres).norm(dim=2)
 
     def set_classes(self, histograms: Tensor) -> None:
-        """Take `(C, M, K)` histograms as the classes' models."""
+        """Take `(C, M, K)` histograms as the classes' models. A "border" recipe adds their mixes."""
+        if self.recipe.histograms == "border":
+            histograms = border_histograms(histograms[:, 0])
         self.models = (
             histograms if self.embedding is None else (histograms.double() @ self.embedding.double()).float()
         )
@@ -94,5 +96,4 @@ class HistogramScorer(Scorer):
             drawn = draw_vectors(coded, windows, self.classes, WINDOWS_A_CLASS, generator)
             return several_histograms(drawn, SEVERAL, seed=generator)
         members = [torch.cat([codes[0][mask == c] for codes, mask in coded]) for c in range(self.classes)]
-        whole = one_histogram(members, bins)
-        return whole if self.recipe.histograms == "one" else border_histograms(whole[:, 0])
+        return one_histogram(members, bins)
