@@ -21,3 +21,12 @@ def device(request):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def tiny_weights(tmp_path, monkeypatch):
+    """Random weights for a tiny network, in the file that the user names."""
+    from tests.networks import use_weights, write_weights
+
+    use_weights(monkeypatch, path := write_weights(tmp_path / "tiny.safetensors"))
+    return path

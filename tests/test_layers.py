@@ -17,6 +17,7 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader
 
 import torchtex
+from tests.networks import BANKS
 
 
 @dataclass
@@ -83,7 +84,7 @@ LAYERS = [
     fitted("mixture", lambda: torchtex.GaussianMixture(2, 2).fit(torch.rand(99, 2))),
 ]
 # A descriptor with no row of its own is checked with its default arguments.
-LAYERS += [descriptor(name) for name in torchtex.DESCRIPTORS if name not in map(str, LAYERS)]
+LAYERS += [descriptor(name) for name in BANKS if name not in map(str, LAYERS)]
 
 
 def each(condition=lambda layer: True):
@@ -284,7 +285,8 @@ def test_descriptors_import_only_what_they_use():
     script = """
 import sys, torch, torchtex
 descriptors = dict(torchtex.DESCRIPTORS)
-assert not {"numba", "matplotlib"} & set(sys.modules)
+assert not {"numba", "matplotlib", "timm"} & set(sys.modules)
+del descriptors["pretrained"]
 for make in descriptors.values():
     make()(torch.rand(1, 3, 8, 8))
 assert "maxflow" not in sys.modules

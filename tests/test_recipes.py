@@ -37,7 +37,7 @@ def quick(name, **changes):
 
 
 def test_the_table_has_every_algorithm_once():
-    assert list(RECIPES) == ["default", "photographs", *SUPERVISED, *NATURAL, *CHANG]
+    assert list(RECIPES) == ["default", "deep", "photographs", *SUPERVISED, *NATURAL, *CHANG]
     assert len({repr(recipe) for recipe in RECIPES.values()}) == len(RECIPES)
 
 

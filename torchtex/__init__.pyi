@@ -53,6 +53,7 @@ from .features.mr8 import maximum_response as maximum_response
 from .features.mr8 import mr8_kernels as mr8_kernels
 from .features.patches import Patches as Patches
 from .features.patches import image_patches as image_patches
+from .features.pretrained import Pretrained as Pretrained
 from .features.registry import DESCRIPTORS as DESCRIPTORS
 from .features.registry import make_descriptor as make_descriptor
 from .features.ring_wedge import RingWedge as RingWedge

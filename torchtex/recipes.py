@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from torchtex._checks import check_choice, check_integer, check_positive
+from torchtex.features.registry import DINOV2
 from torchtex.textons.dictionary import METHODS, MOST_TEXTONS
 
 SCORES = ("context", "histogram", "mixture", "distance", "boundaries")
@@ -14,7 +15,7 @@ REFINEMENTS = ("edges", "components", "colours")
 
 # The options that belong to one choice at a stage, and do nothing beside any other.
 OPTIONS = {
-    ("score", "context"): ("components",),
+    ("score", "context"): ("components", "network"),
     ("score", "histogram"): ("window", "textons", "dictionary", "histograms", "metric"),
     ("score", "mixture"): ("window", "components"),
     ("label", "split-merge"): ("threshold",),
@@ -28,7 +29,8 @@ class Recipe:
     `descriptor` is what `make_descriptor` takes, or None for the pixels themselves. `grey` describes the luma
     of RGB images, `pca` keeps that many principal components, and `position` adds each pixel's place.
     `textons`, `dictionary`, `histograms` and `metric` belong to the "histogram" score, `components` to the
-    mixtures that `fit` learns, and `threshold` to "split-merge". The "context" score finds its own windows.
+    mixtures that `fit` learns, and `threshold` to "split-merge". The "context" score finds its own windows,
+    and also reads the tokens of `network`, which is the timm name of a pretrained one.
     With no `label`, that score gets "relaxation" and the others "expansion".
     """
 
@@ -46,6 +48,7 @@ class Recipe:
     pca: int = 0
     position: bool = False
     threshold: float = 1.0
+    network: str | None = None
 
     def __post_init__(self) -> None:
         check_choice(self.score, "score", SCORES)
@@ -67,11 +70,14 @@ class Recipe:
         check_integer(self.pca, "pca", 0)
         check_choice(self.position, "position", (False, True))
         check_positive(self.threshold, "threshold")
+        if not isinstance(self.network, str | None):
+            raise TypeError(f"network must be the name of a timm model, got {self.network!r}")
         for choice, made, scores in (
             ("refine 'edges'", "edges" in self.refine, ("histogram",)),
             (f"label {self.label!r}", self.label in ("fuzzy", "split-merge"), ("distance",)),
             ("pca", self.pca, ("histogram", "mixture", "distance")),
             ("position", self.position, ("mixture", "distance")),
+            ("a network", self.network is not None, ("context",)),
             ("a descriptor", self.descriptor is not None, SCORES[:-1]),
         ):
             if made:
@@ -146,6 +152,7 @@ _GABOR = {"name": "even-gabor", "gain": 16}
 
 RECIPES = {
     "default": Recipe(),
+    "deep": Recipe(network=DINOV2),
     "photographs": Recipe(score="boundaries"),
     **_haddad("brodatz", _BRODATZ),
     **_haddad("natural", _NATURAL),

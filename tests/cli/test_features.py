@@ -5,6 +5,7 @@ import torch
 from PIL import Image
 
 import torchtex
+from tests.networks import BANKS
 from torchtex.cli import main
 
 
@@ -21,7 +22,7 @@ def features(folder, *options):
     return main(["features", str(folder / "in"), "-o", str(folder / "out"), "--device", "cpu", *options])
 
 
-@pytest.mark.parametrize("name", [*torchtex.DESCRIPTORS, "cielab+lbp"])
+@pytest.mark.parametrize("name", [*BANKS, "cielab+lbp"])
 def test_writes_what_the_module_gives(folder, name):
     assert features(folder, "--descriptor", name) == 0
     colour, grey = (

@@ -8,10 +8,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from tests.networks import BANKS
 from torchtex import DESCRIPTORS, Gabor, Patches, make_descriptor
 from torchtex.features import tiling
 
-each_name = pytest.mark.parametrize("name", DESCRIPTORS)
+each_name = pytest.mark.parametrize("name", BANKS)
 
 
 def assert_same(name, actual, expected):
@@ -54,13 +55,13 @@ def test_own_strips_give_the_whole(name, monkeypatch):
     assert_same(name, module(batch), whole)
 
 
-@pytest.mark.parametrize("name", sorted(set(DESCRIPTORS) - {"lbp", "cielab", "joined"}))
+@pytest.mark.parametrize("name", sorted(set(BANKS) - {"lbp", "cielab", "joined"}))
 def test_channels_are_described_one_after_another(name):
     module, batch = make_descriptor(name), torch.rand(2, 2, 20, 24)
     assert_same(name, module(batch), torch.cat([module(batch[:, :1]), module(batch[:, 1:])], dim=1))
 
 
-@pytest.mark.parametrize("name", sorted(set(DESCRIPTORS) - {"lbp", "glcm"}))
+@pytest.mark.parametrize("name", sorted(set(BANKS) - {"lbp", "glcm"}))
 def test_a_missing_pixel_gives_nan_only_within_the_radius(name):
     module, batch = make_descriptor(name), torch.rand(1, 1, 8, 200)
     batch[..., 0] = torch.nan

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import torchtex
+from tests.networks import BANKS
 from tests.runs.files import labels_of, save, scene, table, tiles_of
 from tests.scenes import grain
 from torchtex.files.raster import Header, lengths
@@ -30,7 +31,7 @@ def both_ways(job, side, name, read, **options):
     return read(tiled), read(whole)
 
 
-@pytest.mark.parametrize("name", torchtex.DESCRIPTORS)
+@pytest.mark.parametrize("name", BANKS)
 def test_every_descriptor_gives_the_same_features_in_tiles(name):
     tifffile.imwrite("a.tif", scene(257, 263), compression="lzw", rowsperstrip=20)
     tiled, whole = both_ways(Features(name), 128, "a.tif", tifffile.imread)

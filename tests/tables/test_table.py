@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 import torchtex
+from tests.networks import BANKS
 from torchtex import texture_table
 from torchtex._kernels import region_pairs
 from torchtex.tables import autocorrelation, cooccurrence, maps, stacker
@@ -100,7 +101,7 @@ def test_a_hole_in_one_band_leaves_the_others_alone():
     assert holed["glcm_contrast_band0"] != whole["glcm_contrast_band0"]
 
 
-@pytest.mark.parametrize("name", sorted(set(torchtex.DESCRIPTORS) - {"lbp"}))
+@pytest.mark.parametrize("name", sorted(set(BANKS) - {"lbp"}))
 def test_mean_and_spread_of_every_descriptor(device, name):
     descriptor = torchtex.make_descriptor(name)
     columns = texture_table(BATCH[0].to(device), HALVES, features=[("it", descriptor)])

@@ -21,6 +21,7 @@ def stages(text: str) -> list[str]:
 _FLAG = {"action": argparse.BooleanOptionalAction}
 PARTS: dict[str, dict[str, Any]] = {
     "descriptor": {"type": descriptor, "help": "a name, NAME+NAME, or JSON with a name and arguments"},
+    "network": {"metavar": "NAME", "help": "a pretrained timm model whose tokens are further cues"},
     "grey": {**_FLAG, "help": "describe the luma of RGB images"},
     "pca": {"type": int, "metavar": "N", "help": "principal components to keep; 0 for no PCA"},
     "position": {**_FLAG, "help": "add each pixel's place to its vector"},

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torchtex.costs.examples import Example, draw_vectors
 from torchtex.features.descriptor import to_grey
 from torchtex.features.registry import make_descriptor
-from torchtex.features.tiling import in_tiles
+from torchtex.features.tiling import in_tiles, tile_grid
 from torchtex.recipes import Recipe
 from torchtex.textons.pca import PCA
 
@@ -62,6 +62,10 @@ class Scorer(nn.Module):
         return self.reach + getattr(self.descriptor, "radius", 0)
 
     @property
+    def grid(self) -> int:
+        return max(GRID, *map(tile_grid, self.children()))
+
+    @property
     def floats_a_pixel(self) -> int:
         """Roughly the memory that scoring takes, which sets the size of a tile."""
         return 2 * self.described_depth + 4 * self.classes + 4 + self.working_floats()
@@ -76,7 +80,7 @@ class Scorer(nn.Module):
         if batch.is_cpu:
             pixels = min(pixels, max(CACHED_PIXELS, batch.shape[2] * batch.shape[3]))
         pixels = max(pixels, min(self.whole_pixels, batch.shape[2] * batch.shape[3]), 1)
-        return in_tiles(self, batch, pixels, self.radius, GRID, self.setting.stride)
+        return in_tiles(self, batch, pixels, self.radius, self.grid, self.setting.stride)
 
     def fit(self, examples: Sequence[Example], generator: torch.Generator) -> None:
         raise NotImplementedError

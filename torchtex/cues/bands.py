@@ -11,6 +11,7 @@ from torchtex.textons.pca import PCA
 SAMPLED_PIXELS = 20_000
 FLOOR = 1e-3  # of the first band's variance: a direction that holds only rounding noise is not blown up
 HEADROOM = 0.5  # of the range of the training images: how far another exposure may reach beyond it
+TINT = 0.5  # of the second and third bands in false colour: photographs vary most in brightness
 
 
 class Bands(nn.Module):
@@ -38,6 +39,15 @@ class Bands(nn.Module):
         if batch.shape[1] == 1:
             return centred.mul_(self.matrix)
         return (self.matrix @ centred.flatten(2)).unflatten(2, batch.shape[2:])
+
+    def to_rgb(self, bands: Tensor) -> Tensor:
+        """A picture `(B, 3, H, W)` of about unit variance. All but RGB is shown in false colour."""
+        if self.matrix.shape == (3, 3):
+            colours = torch.linalg.inv_ex(self.matrix).inverse / self.spread.square().mean().sqrt()
+            return (colours @ bands.flatten(2)).view_as(bands)
+        grey = bands[:, :1] * torch.where(self.matrix[0] @ self.spread < 0, -1, 1)  # bright stays bright
+        warm, green = (TINT * bands[:, n : n + 1] if n < self.count else 0 for n in (1, 2))
+        return torch.cat([grey + warm - green / 2, grey + green, grey - warm - green / 2], 1)
 
     def fit(self, images: Sequence[Tensor]) -> None:
         """Fit `(1, C, H, W)` images. Hot pixels and flat areas, such as a data bar, have no say."""

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from torch import nn
 
+DINOV2 = "vit_small_patch14_reg4_dinov2.lvd142m"  # the default pretrained network, as timm names it
+
 
 class _Registry(UserDict[str, Any]):
     """Names to classes. An entry may be "module:Class", in this folder, which is imported when looked up."""
@@ -35,6 +37,7 @@ DESCRIPTORS = _Registry(
         "gradients": "gradients:GradientHistograms",
         "lindeberg-scale": "scale:LindebergScale",
         "polarity-scale": "blobworld:PolarityScale",
+        "pretrained": "pretrained:Pretrained",
         "joined": "joined:Joined",
     }
 )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from torchtex._kernels.huge_pages import on_huge_pages
 from torchtex._modes import is_differentiated, is_traced
@@ -40,6 +40,11 @@ def in_tiles(
         result[core[0], ..., rows, columns] = piece[..., down, across]
     assert result is not None
     return result
+
+
+def tile_grid(module: nn.Module) -> int:
+    """What tiles must start on multiples of: a descriptor that works in windows has a `grid`."""
+    return math.lcm(*(getattr(part, "grid", 1) for part in module.modules()))
 
 
 def tile_sides(shape: Sequence[int], pixels: int, halo: int, grid: int = 1) -> tuple[int, int, int]:

@@ -11,10 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from torchtex._checks import check_choice, check_integer
+from torchtex._tiles import round_up
 from torchtex.features.descriptor import to_grey
 from torchtex.features.glcm import GLCM
 from torchtex.features.missing import FILL_REACH, fill_missing
 from torchtex.features.registry import make_descriptor
+from torchtex.features.tiling import tile_grid
 from torchtex.files.folders import is_tiff
 from torchtex.files.pixels import open_raster, read_header
 from torchtex.files.raster import Decoded, Header, Layers
@@ -109,7 +111,7 @@ class Features(Job):
         return None if self.format or self.radius is None else super().block(header)
 
     def halo(self, header: Header) -> int:
-        return (self.radius or 0) + FILL_REACH * header.may_lack_data
+        return round_up((self.radius or 0) + FILL_REACH * header.may_lack_data, tile_grid(self.descriptor))
 
     def suffix(self, path: Path, header: Header) -> str:
         if header.kind in ("NIfTI", "Zarr") and not self.format:

@@ -14,7 +14,6 @@ from torchtex._checks import check_integer
 from torchtex._preparation import sample_pixels
 from torchtex._tiles import Tile, round_up
 from torchtex.clustering.run import cluster
-from torchtex.costs.scorer import GRID
 from torchtex.files.labels import as_rgb, label_pixels, unlabelled_value
 from torchtex.files.raster import Decoded, Header, Raster
 from torchtex.files.results import Layout, Style
@@ -91,7 +90,7 @@ class Segment(Labels):
         self.model, self.name, self.probabilities = model, name, False
         self.finishes = bool((model.smoothing and model.recipe.label == "expansion") or model.recipe.refine)
         self.adapts = model.skips_bars
-        self.margin = max(round_up(model.scorer.radius, GRID), HALO)
+        self.margin = max(round_up(model.scorer.radius, model.scorer.grid), HALO)
         if (pixels := (TILE_SIDE + 2 * self.margin) ** 2) * model.scorer.floats_a_pixel <= MOST_TILE_FLOATS:
             model.scorer.whole_pixels = pixels
         self.values: list[int] = model.values.tolist()

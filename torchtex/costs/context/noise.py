@@ -16,9 +16,10 @@ from torchtex.costs.examples import class_counts
 from torchtex.cues.bands import Bands
 
 # Standard deviations of noise, in units of a cue's spread within the classes.
-NOISE = {"direction": 1.5, "guess": 0.15}  # most things lie another way in the next image
+NOISE = {"direction": 1.5, "guess": 0.15, "token": 1.0}  # most things lie another way in the next image
 USUAL_NOISE = 0.5
 CELLS_A_MAP = 10  # with this many independent cells for each map of a level, its noise is one spread more
+COUNTED_APART = "guess", "token"  # so that their number does not drown the other maps of their level
 OUTSTANDING = 1.5  # times the mean separation of a level's maps
 LEAST_SPREAD = 0.05  # of a cue's whole spread, for classes that are all but flat
 FAINT = 0.003  # a spread that is only rounding
@@ -51,8 +52,8 @@ def training_inputs(
     for level, separation, count in zip(
         kinds, separations.split(list(map(len, kinds))), cells.tolist(), strict=True
     ):
-        guesses = level.count("guess")
-        maps = vectors.new_tensor([guesses if kind == "guess" else len(level) - guesses for kind in level])
+        groups = [kind if kind in COUNTED_APART else "" for kind in level]
+        maps = vectors.new_tensor([groups.count(group) for group in groups])
         least = vectors.new_tensor([NOISE.get(kind, USUAL_NOISE) for kind in level])
         # A map that stands out by telling the classes apart on its own is spared, as one band of many may be.
         merit = (separation / (separation.mean() + 1e-8) / OUTSTANDING).clamp(min=1)

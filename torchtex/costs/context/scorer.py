@@ -14,6 +14,7 @@ from torchtex.cues.bands import Bands
 from torchtex.cues.cues import Cues, whole_cells
 from torchtex.cues.derivatives import Derivatives, Texture
 from torchtex.cues.source import Intensities, Levels
+from torchtex.cues.tokens import Tokens
 from torchtex.features.descriptor import concatenate
 from torchtex.features.pyramid import pyramid
 from torchtex.recipes import Recipe
@@ -62,7 +63,10 @@ class ContextScorer(Scorer):
         self.bands: Bands = Bands(self.depth, layout.bands)
         count, classes = self.bands.count, self.classes
         derivatives = layout.derivatives(min(count, layout.textured_bands), layout.levels)
-        self.cues = Cues([Intensities(count, layout.levels), derivatives])
+        tokens = (
+            [Tokens(self.recipe.network, self.bands.to_rgb, layout.levels)] if self.recipe.network else []
+        )
+        self.cues = Cues([Intensities(count, layout.levels), derivatives, *tokens])
         guesses = ["guess"] * 2 * classes * bool(layout.guess)
         self.kinds = [kinds + guesses * bool(level) for level, kinds in enumerate(self.cues.kinds)]
         hidden = (
