@@ -93,13 +93,13 @@ from .labelling.regions import connected_regions as connected_regions
 from .labelling.regions import refine_by_colour as refine_by_colour
 from .labelling.relaxation import relax as relax
 from .labelling.split_merge import split_and_merge as split_and_merge
+from .loading import load as load
 from .plots.features import plot_bank as plot_bank
 from .plots.features import plot_responses as plot_responses
 from .plots.segmentation import plot_segmentation as plot_segmentation
 from .recipes import RECIPES as RECIPES
 from .recipes import Recipe as Recipe
 from .segmenter import Segmenter as Segmenter
-from .segmenter import load as load
 from .tables.table import texture_table as texture_table
 from .tables.transformer import TextureFeatures as TextureFeatures
 from .textons.assignment import SoftTextons as SoftTextons
@@ -110,3 +110,4 @@ from .textons.kmeans import kmeans as kmeans
 from .textons.mixture import GaussianMixture as GaussianMixture
 from .textons.pca import PCA as PCA
 from .textons.pictures import texton_pictures as texton_pictures
+from .volumes.segmenter import VolumeSegmenter as VolumeSegmenter

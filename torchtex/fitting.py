@@ -1,6 +1,7 @@
 """Fitting a segmenter to samples, masks or scribbles."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import torch
 from torch import Tensor
@@ -25,6 +26,8 @@ from torchtex.features.missing import fill_missing
 from torchtex.recipes import Recipe, find_recipe
 from torchtex.segmenter import MOST_CLASSES, Segmenter, checked_smoothing
 from torchtex.textons.points import as_generator
+from torchtex.volumes.fitting import fit_to_slabs, labelled_slabs, sample_slices, volume_work
+from torchtex.volumes.segmenter import VolumeSegmenter
 
 CROP_MARGIN = 96
 TRAINING_FLOATS = 400_000_000  # caps the pixels that are trained on: about 5 million, if they are grey
@@ -40,19 +43,27 @@ def fit(
     ignore: int | None = None,
     seed: int = 0,
     smoothing: float | None = None,
+    spacing: Sequence[float] | None = None,
     progress: bool = True,
 ) -> Segmenter:
     """Learn from `(C, H, W)` images of any sizes and their `(H, W)` masks, on the images' device.
 
     Each value in the masks is a class, except -1 and `ignore`, which mark unlabelled pixels. `smoothing`
     is the Potts weight; None chooses it. With `progress`, a long fit shows a bar on a terminal.
+    `(C, D, H, W)` volumes with `(D, H, W)` masks give a `VolumeSegmenter`. Their voxels are cubes, or have
+    the `spacing` (z, y, x).
     """
-    named, masks = _named(images, "images"), _listed(masks, "masks")
+    images, masks = _listed(images, "images"), _listed(masks, "masks")
+    if spacing is None and (getattr(images[0], "ndim", 0), getattr(masks[0], "ndim", 0)) == (4, 3):
+        spacing = 1, 1, 1
+    named = _named(images, "images", "C, H, W" if spacing is None else "C, D, H, W")
     if len(named) != len(masks):
         raise ValueError(f"images and masks must be as many, got {len(named)} and {len(masks)}")
     if ignore is not None:
         check_integer(ignore, "ignore", -(2**63))
     indices, values = class_indices(masks, [image.shape[1:] for image in named.values()], ignore)
+    if spacing is not None:
+        return _fit_volumes(named, indices, values, find_recipe(recipe), seed, smoothing, progress, spacing)
     return _fit(named, indices, values, find_recipe(recipe), seed, smoothing, progress, samples=False)
 
 
@@ -108,9 +119,9 @@ def _listed(items: Iterable, name: str) -> list:
     return listed
 
 
-def _named(images: Iterable[Array], name: str) -> dict[str, Tensor]:
+def _named(images: Iterable[Array], name: str, axes: str = "C, H, W") -> dict[str, Tensor]:
     named = {f"{name}[{index}]": image for index, image in enumerate(_listed(images, name))}
-    return {key: image_tensor(image, key) for key, image in named.items()}
+    return {key: image_tensor(image, key, axes) for key, image in named.items()}
 
 
 @single_precision()
@@ -128,17 +139,14 @@ def _fit(
     samples: bool,
 ) -> Segmenter:
     generator, images = as_generator(seed), with_same_channels(named)
-    smoothing = (
-        checked_smoothing(smoothing) if smoothing is not None else 0.0 if recipe.label == "nearest" else None
-    )
+    smoothing = _stated_smoothing(smoothing, recipe)
     model = Segmenter(recipe, images[0].shape[1], len(values)).to(images[0].device)
     masks = [mask.where(known_pixels(image)[0].cpu(), -1) for image, mask in zip(images, masks, strict=True)]
     model.skips_bars = not has_flat_class(images, masks, len(values))
     for index, image in enumerate(images if model.skips_bars else ()):
         images[index], bars = without_bars(image)
         masks[index][bars[0].cpu()] = -1
-    if len(empty := values[class_counts(masks, len(values)) == 0]):
-        raise ValueError(f"class {int(empty[0])} has no pixels: its images are NaN or infinite there")
+    _check_classes(masks, values)
     model.values, model.fill = values.to(model.fill.device), usual_pixel(images)
     scorer = model.scorer
     pixels = TRAINING_FLOATS // scorer.floats_a_pixel
@@ -156,6 +164,55 @@ def _fit(
         model.familiarity.fit([image for image, _ in examples], generator)
     model.scale = scale_of([image for image, _ in crops])
     return model
+
+
+@single_precision()
+@torch.inference_mode(False)
+@torch.no_grad()
+def _fit_volumes(
+    named: dict[str, Tensor],
+    masks: list[Tensor],
+    values: Tensor,
+    recipe: Recipe,
+    seed: int,
+    smoothing: float | None,
+    progress: bool,
+    spacing: Sequence[float],
+) -> VolumeSegmenter:
+    generator, smoothing = as_generator(seed), _stated_smoothing(smoothing, recipe)
+    tall = with_same_channels({name: volume.flatten(1, 2) for name, volume in named.items()})
+    volumes = [image[0].unflatten(1, mask.shape[:2]) for image, mask in zip(tall, masks, strict=True)]
+    model = VolumeSegmenter(recipe, len(volumes[0]), len(values), spacing).to(volumes[0].device)
+    masks = [
+        mask.where(known_pixels(one[None])[0].cpu(), -1) for one, mask in zip(volumes, masks, strict=True)
+    ]
+    _check_classes(masks, values)
+    labelled = [mask.max() >= 0 for mask in masks]
+    volumes, masks = list(compress(volumes, labelled)), list(compress(masks, labelled))
+    curves = model.brightness.fit(volumes, masks, len(values))
+    samples = sample_slices(volumes, curves)
+    model.values, model.fill = values.to(model.fill.device), usual_pixel(samples)
+    pixels = TRAINING_FLOATS // (2 * model.scorer.floats_a_pixel)  # the guesses double the cues
+    slabs = labelled_slabs(model, volumes, curves, masks, CROP_MARGIN, pixels, generator)
+    steps = volume_work(len(slabs), len(values))
+    with (
+        torch.autocast(model.fill.device.type, enabled=False),
+        progress_bar("fitting", steps, "steps", progress, PATIENCE) as bar,
+    ):
+        model.validation = summary(fit_to_slabs(model, slabs, smoothing, generator, bar.update))
+        model.familiarity.fit([fill_missing(sample, model.fill) for sample in samples], generator)
+    return model
+
+
+def _stated_smoothing(smoothing: float | None, recipe: Recipe) -> float | None:
+    if smoothing is not None:
+        return checked_smoothing(smoothing)
+    return 0.0 if recipe.label == "nearest" else None
+
+
+def _check_classes(masks: Sequence[Tensor], values: Tensor) -> None:
+    if len(empty := values[class_counts(masks, len(values)) == 0]):
+        raise ValueError(f"class {int(empty[0])} has no pixels: its images are NaN or infinite there")
 
 
 def usual_pixel(images: Sequence[Tensor]) -> Tensor:

@@ -14,7 +14,6 @@ from torchtex._arrays import Array, image_tensor
 from torchtex._checks import check_integer, check_same_device
 from torchtex._graphs import graphed
 from torchtex._modes import holds_values
-from torchtex._precision import single_precision
 from torchtex._preparation import known_pixels, with_channels, without_bars
 from torchtex.costs.calibration import margins
 from torchtex.costs.context.scorer import ContextScorer
@@ -24,9 +23,8 @@ from torchtex.costs.mixture import MixtureScorer
 from torchtex.costs.scale import Scale
 from torchtex.costs.scorer import Scorer, enlarged
 from torchtex.features.missing import fill_missing
-from torchtex.files.models import read_model, write_model
+from torchtex.files.models import write_model
 from torchtex.labelling.cells import label_cells
-from torchtex.migration import migrate
 from torchtex.recipes import Recipe
 from torchtex.refining import refine
 
@@ -52,6 +50,7 @@ class Segmenter(nn.Module):
     images. Either may be None.
     """
 
+    spacing: tuple[float, float, float] | None = None  # only a model of volumes has one
     values: Tensor  # each class's label
     fill: Tensor  # what stands in for a missing pixel far from any known one
 
@@ -182,9 +181,12 @@ class Segmenter(nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file that `load` opens. If that fails, any old file stays whole."""
+        write_model(path, self.header(), self.state_dict())
+
+    def header(self) -> dict[str, Any]:
+        """What its file holds besides tensors."""
         keys = "channels", "classes", "colour_masks", "names", "palette", "validation", "scale", "skips_bars"
-        header = {key: getattr(self, key) for key in keys}
-        write_model(path, {"recipe": asdict(self.recipe), **header}, self.state_dict())
+        return {"recipe": asdict(self.recipe), **{key: getattr(self, key) for key in keys}}
 
     def _checked(self, batch: Array) -> Tensor:
         batch = with_channels(image_tensor(batch, "batch", "B, C, H, W").detach(), self.channels)
@@ -206,24 +208,6 @@ class Segmenter(nn.Module):
             return moved if moved.dtype == tensor.dtype else tensor.to(moved.device)
 
         return super()._apply(move, recurse)
-
-
-@single_precision()
-def load(path: str | os.PathLike[str]) -> Segmenter:
-    """Open a saved model, on the CPU. No code in the file is run."""
-    version, header, tensors = read_model(path)
-    try:
-        header, tensors = migrate(version, header, tensors)
-        validation, scale, skips_bars = (
-            header.pop(key, None) for key in ("validation", "scale", "skips_bars")
-        )
-        model = Segmenter(**{**header, "recipe": Recipe(**header["recipe"])})
-        model.validation, model.scale = validation, scale and Scale(*scale)
-        model.skips_bars = bool(skips_bars)
-        model.load_state_dict(tensors)
-    except (LookupError, TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(f"{path} holds a model that this torchtex cannot build: {error}") from error
-    return model
 
 
 def checked_smoothing(weight: float) -> float:

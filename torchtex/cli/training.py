@@ -20,6 +20,7 @@ from torchtex.files.training import TrainingSet, read_samples
 from torchtex.fitting import fit, fit_samples
 from torchtex.metrics.confusion import confusion_matrix
 from torchtex.segmenter import Segmenter
+from torchtex.volumes.segmenter import VolumeSegmenter
 
 BLANKS = 0, 0xFF, 0xFFFF, WHITE  # what a canvas holds before anything is drawn on it
 LEAST_FOUND = 0.02  # IoU, for a model to count as finding a class
@@ -56,6 +57,8 @@ def fit_to_masks(arguments: argparse.Namespace) -> Segmenter:
     _describe(data, shares, arguments.names)
     images = tuple(image.to(device) for image in images)
     model = fit(images, masks, **options, **({"spacing": data.spacing.sides} if data.spacing else {}))
+    if isinstance(model, VolumeSegmenter) and data.spacing:
+        model.unit = data.spacing.unit
     _check_finds(model, [*map(Example, images, masks)], data, shares)
     model.colour_masks, model.names = data.legend.colours, arguments.names
     if data.legend.palette.keys() >= shares.keys():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchtex._tiles import even_side, tiles
+from torchtex._tiles import Box, even_side, tiles
 
 LONGEST_CROP = 768
 
@@ -14,6 +14,12 @@ LONGEST_CROP = 768
 class Example(NamedTuple):
     image: Tensor  # (1, C, H, W), on the device of the fit
     mask: Tensor  # (H, W) class indices on the CPU, and -1 where unlabelled
+
+
+class Crop(NamedTuple):
+    image: int  # its number
+    box: Box
+    mask: Tensor
 
 
 class Pixels(NamedTuple):
@@ -56,18 +62,25 @@ def draw_vectors(
 def labelled_crops(
     examples: Sequence[Example], classes: int, margin: int, pixels: int, generator: torch.Generator
 ) -> list[Example]:
+    crops = chosen_crops([mask for _, mask in examples], classes, margin, pixels, generator)
+    return [Example(examples[image].image[..., *box], mask) for image, box, mask in crops]
+
+
+def chosen_crops(
+    masks: Sequence[Tensor], classes: int, margin: int, pixels: int, generator: torch.Generator
+) -> list[Crop]:
     """Crops around the labels, of about `pixels` in all, so that fitting takes bounded time and memory.
 
     Each keeps an unlabelled `margin` of its surroundings. The classes take turns to choose, so none is lost.
     """
     crops = []
-    for image, mask in examples:
+    for image, mask in enumerate(masks):
         for tile in tiles(mask.shape, [even_side(length, LONGEST_CROP) for length in mask.shape], margin):
             if (counts := class_counts([mask[tile.core]], classes)).any():
                 crops.append((image, mask, tile, counts))
     order = torch.randperm(len(crops), generator=generator).tolist()
     offers = torch.stack([crops[index][3] for index in order])
-    chosen: dict[int, Example] = {}
+    chosen: dict[int, Crop] = {}
     have = torch.zeros(classes)
     while offers.any():
         neediest = have.masked_fill(~offers.any(0), torch.inf).argmin()
@@ -79,6 +92,6 @@ def labelled_crops(
         image, mask, tile, _ = crops[order[pick]]
         inner = torch.full(mask[tile.padded].shape, -1)
         inner[tile.inner] = mask[tile.core]
-        chosen[order[pick]] = Example(image[..., *tile.padded], inner)
+        chosen[order[pick]] = Crop(image, tile.padded, inner)
         pixels -= inner.numel()
     return [chosen[index] for index in sorted(chosen)]

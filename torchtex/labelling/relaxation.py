@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from torchtex._checks import check_choice, check_float
+from torchtex.cues.depth import depth_mean
 from torchtex.features.descriptor import at_least_single
 from torchtex.features.filtering import gaussian_blur
 from torchtex.features.pyramid import double, halve
@@ -24,19 +25,23 @@ STAGES = Stage(2, 0.96, 2.56), Stage(4, 1.44, 1.6), Stage(4, 1.44, 1.6), Stage(4
 TENSION = {8: 6.5, 4: 2.7}
 CELL_COST = 9.0  # in edges: no pixel pays more to join its neighbours, so none should weigh more in its cell
 PIXEL_COST = 30.0  # in edges: dearer labels are out of reach, and their shares would be slow denormal numbers
+SHALLOWEST, DEEPEST = 0.25, 0.8  # in slices: a narrower blur does nothing, and a wider needs a deeper halo
 CELL = 2 ** (len(STAGES) - 1)
 
 
-def relax(costs: Tensor, weight: float, *, connectivity: int = 8) -> Tensor:
+def relax(costs: Tensor, weight: float, *, connectivity: int = 8, gap: float | None = None) -> Tensor:
     """Labels (B, H, W) of low `potts_energy` for costs (B, C, H, W), on their device and in one graph.
 
     It is annealed threshold dynamics on a pyramid (Merriman, Bence and Osher, 1992; Esedoglu and Otto, 2015).
-    A cost of +inf forbids its label.
+    A cost of +inf forbids its label. With a `gap`, the batch is the slices of one volume, so many pixels
+    apart, and they are smoothed together.
     """
     check_float(costs, "costs", "B, C, H, W")
     check_choice(connectivity, "connectivity", (4, 8))
     if not isinstance(weight, (int, float)) or not 0 <= weight < math.inf:
         raise ValueError(f"weight must be a number of at least 0, got {weight!r}")
+    if gap is not None and not (isinstance(gap, (int, float)) and gap > 0):
+        raise ValueError(f"gap must be a number above 0, got {gap!r}")
     if not weight or not costs.numel():
         return costs.min(1).indices
     height, width = costs.shape[2:]
@@ -54,6 +59,8 @@ def relax(costs: Tensor, weight: float, *, connectivity: int = 8) -> Tensor:
         logits = evidence if logits is None else double(logits)
         for _ in range(rounds):
             agreement = gaussian_blur(logits.softmax(1), sigma)
+            if gap and (deep := min(sigma * 2**level / gap, DEEPEST)) > SHALLOWEST:
+                agreement = depth_mean(agreement, deep)
             logits = evidence.add(agreement, alpha=sharpness * TENSION[connectivity] / sigma)
     assert logits is not None
     return logits[..., :height, :width].max(1).indices

@@ -18,13 +18,14 @@ from torchtex.files.labels import as_rgb, label_pixels, unlabelled_value
 from torchtex.files.raster import Decoded, Header, Raster
 from torchtex.files.results import Layout, Style
 from torchtex.fitting import fit
+from torchtex.loading import load
 from torchtex.recipes import Recipe, find_recipe
 from torchtex.runs.bars import rows_between_bars
 from torchtex.runs.crops import montage
 from torchtex.runs.job import TILE_SIDE, Arrays, Encoded, Job, Scale, Tensors, own_copy, tiled_past
 from torchtex.runs.label_maps import label_values
 from torchtex.runs.stamps import PROBABILITIES, RESULT, Stamp
-from torchtex.segmenter import MOST_CLASSES, Segmenter, load
+from torchtex.segmenter import MOST_CLASSES, Segmenter
 
 HALO = 192  # at least: a cut is settled by what lies this near
 MOST_CLUSTERED_PIXELS = 1 << 26

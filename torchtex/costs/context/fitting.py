@@ -44,6 +44,14 @@ def fit_to_masks(
     advance: Advance,
 ) -> Tensor:
     """Returns the held-out confusion. `advance` is called at most `work` times."""
+    committee, lessons = teach(scorer, examples, generator, advance)
+    return choose_smoothing(scorer, committee, lessons, smoothing, advance)
+
+
+def teach(
+    scorer: ContextScorer, examples: Sequence[Example], generator: torch.Generator, advance: Advance
+) -> tuple[Committee, list[Lesson]]:
+    """Fit the scorer's bands and network to masks."""
     images = [scorer.vectors(image) for image, _ in examples]
     scorer.bands.fit(images)
     masks, lessons = [mask for _, mask in examples], []
@@ -54,7 +62,7 @@ def fit_to_masks(
         )
     committee, trained = _trained(scorer, lessons, 1 + len(ZOOMS), generator, advance)
     install(scorer, committee, class_bias(committee, lessons, trained))
-    return choose_smoothing(scorer, committee, lessons, smoothing, advance)
+    return committee, lessons
 
 
 def choose_smoothing(
@@ -143,7 +151,7 @@ def held_out_trials(
         for setting, results in zip(settings, trials, strict=True):
             stride = setting.stride
             if stride not in logits:
-                logits[stride] = _held_out_logits(committee, view, folds, stride)
+                logits[stride] = held_out_logits(committee, view, folds, stride)
             costs = scorer.costs(logits[stride], view.levels, setting.patch_share)
             labels = label_cells(costs, stride, setting.smoothing, scorer.connectivity, "relaxation")
             costs, labels = enlarged(costs, stride)[..., :height, :width], labels[:, :height, :width]
@@ -152,7 +160,7 @@ def held_out_trials(
     return list(map(pooled, trials))
 
 
-def _held_out_logits(committee: Committee, view: View, folds: Tensor, stride: int) -> Tensor:
+def held_out_logits(committee: Committee, view: View, folds: Tensor, stride: int) -> Tensor:
     folds = folds[::stride, ::stride].clamp(min=0).to(view.levels[0].device)
     first, *others = folds.flatten().bincount().nonzero()[:, 0].tolist()
     logits = apply_layers(committee.layers(first), view.levels, stride)
