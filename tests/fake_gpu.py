@@ -29,6 +29,8 @@ class Watch(TorchDispatchMode):
         self.launches = Counter()
 
     def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+        if operator is aten._convolution.default:  # PyTorch 2.11 cannot fake it without a driver
+            operator, arguments = aten.convolution.default, arguments[:9]
         result = operator(*arguments, **options or {})
         tensors = [leaf for leaf in tree_leaves([arguments, result]) if torch.is_tensor(leaf)]
         if operator in COPIES:

@@ -17,6 +17,7 @@ from torchtex._preparation import (
     without_bars,
 )
 from torchtex._progress import progress_bar
+from torchtex._threads import sharing_cores
 from torchtex.costs.calibration import pooled, summary, temperature, try_out
 from torchtex.costs.context.fitting import fit_to_masks, fit_to_samples, work
 from torchtex.costs.context.scorer import ContextScorer
@@ -124,6 +125,7 @@ def _named(images: Iterable[Array], name: str, axes: str = "C, H, W") -> dict[st
     return {key: image_tensor(image, key, axes) for key, image in named.items()}
 
 
+@sharing_cores()
 @single_precision()
 @torch.inference_mode(False)
 @torch.no_grad()

@@ -3,11 +3,13 @@ from itertools import pairwise
 import pytest
 import torch
 from skimage.measure import label
-from skimage.segmentation import watershed
+from torch.nn.functional import pad
 
 from tests.boundaries.scenes import coloured_disc, disc, photograph
 from torchtex import region_hierarchy, segment_by_boundaries
 from torchtex.metrics import matched_accuracy
+
+STEPS = (0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)
 
 
 def test_weak_borders_go_first():
@@ -66,9 +68,16 @@ def test_bad_cuts(cut, message):
         segment_by_boundaries(photograph(), **cut)
 
 
-def test_basins_are_those_of_flooding():
+def test_each_pixel_drains_to_its_lowest_neighbour_and_each_minimum_has_a_basin():
     strength = 0.1 + 0.8 * torch.randperm(1200).view(30, 40) / 1200
-    assert region_hierarchy(strength).basins.tolist() == (watershed(strength.numpy()) - 1).tolist()
+    basins = region_hierarchy(strength).basins
+    heights, labels = (
+        torch.stack([pad(maps, [1] * 4, value=9).roll(shift, (0, 1))[1:-1, 1:-1] for shift in STEPS])
+        for maps in (strength, basins)
+    )
+    lowest = heights.argmin(0, keepdim=True)
+    assert torch.equal(labels.gather(0, lowest)[0], basins)
+    assert basins[lowest[0] == 0].tolist() == list(range(basins.max() + 1))
 
 
 def test_level_ground_drains_to_its_nearest_outlet():

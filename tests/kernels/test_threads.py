@@ -9,7 +9,7 @@ from torchtex._kernels import cpu
 @pytest.fixture(autouse=True, params=["openmp", "pool"])
 def three_threads(request, monkeypatch):
     if request.param == "pool":
-        monkeypatch.setattr(cpu, "_openmp_parallel", None)
+        monkeypatch.setattr(cpu, "openmp_parallel", None)
     before = torch.get_num_threads()
     torch.set_num_threads(3)
     yield

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torchtex._arrays import Array
 from torchtex._graphs import graphed
 from torchtex._kernels.filter import reflect
+from torchtex._preparation import known_pixels
 from torchtex.boundaries.cues import CueGradient, as_photographs, unit_lab
 from torchtex.boundaries.exposure import Range, stretched
 from torchtex.boundaries.recipes import BoundaryRecipe
@@ -90,7 +91,7 @@ class BoundaryDetector(nn.Module):
         exposed = stretched(images, levels)
         filled, pixels = fill_missing(exposed, 0.5), self._pixels_at_once(images.device)
         strength = in_tiles(partial(self._detect, thin=thin), filled, pixels, self.reach, self.cell)
-        return strength if filled is exposed else strength.masked_fill_(exposed.isnan().any(1), 0)
+        return strength.mul_(known_pixels(exposed))
 
     def _detect(self, images: Tensor, thin: bool) -> Tensor:
         height, width = images.shape[2:]

@@ -9,6 +9,8 @@ from torch.nn.functional import pad
 from torchtex._arrays import Array, label_tensor
 from torchtex._checks import check_integer, check_same_device
 from torchtex._precision import without_autocast
+from torchtex._preparation import known_pixels
+from torchtex._threads import sharing_cores
 from torchtex.boundaries.cues import as_photographs, unit_lab
 from torchtex.boundaries.detector import BoundaryDetector
 from torchtex.boundaries.exposure import stretched
@@ -21,6 +23,7 @@ from torchtex.textons.points import as_generator
 DICTIONARY_IMAGES = 50
 
 
+@sharing_cores()
 @torch.inference_mode(False)
 def fit_boundaries(
     images: Iterable[Array],
@@ -76,5 +79,5 @@ def _layers(mask: Array, name: str, image: Tensor, ignore: int | None) -> Tensor
         raise ValueError(
             f"{name} must have its image's size {tuple(image.shape[1:])}, got {tuple(mask.shape)}"
         )
-    layers = mask.to(image.device).reshape(-1, *image.shape[1:]).masked_fill(~image.isfinite().all(0), -1)
+    layers = mask.to(image.device).reshape(-1, *image.shape[1:]).masked_fill(~known_pixels(image[None]), -1)
     return layers if ignore is None else layers.masked_fill(layers == ignore, -1)

@@ -6,6 +6,7 @@ from torch import Tensor
 from torchtex._arrays import Array, image_tensor
 from torchtex._checks import check_integer, check_same_device
 from torchtex._preparation import data_bars, filled_throughout, is_grey_as_colour
+from torchtex._threads import sharing_cores
 from torchtex.clustering.context import cluster_by_context
 from torchtex.clustering.dictionaries import texton_scorer
 from torchtex.clustering.estimators import Centres, Estimator, Gaussians, Histograms
@@ -21,6 +22,7 @@ from torchtex.textons.dictionary import TextonDictionary
 from torchtex.textons.points import as_generator
 
 
+@sharing_cores()
 @torch.no_grad()
 def cluster(
     batch: Array,

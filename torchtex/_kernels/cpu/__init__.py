@@ -14,6 +14,8 @@ from typing import Any
 import numba
 import torch
 
+from torchtex._threads import openmp_parallel
+
 # NaN and infinity keep their meaning; sums may be reordered, so that they vectorise.
 _FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
 # Operations under which a piece of work takes less time than handing it to a thread.
@@ -22,7 +24,6 @@ _PIECES_A_THREAD = 3  # claimed as they go, so that a thread that starts late ho
 
 # PyTorch's OpenMP threads spin for a while after each operation, which halves the speed of any other pool.
 # So kernels run on those threads, where the build has them and no fork has left them behind.
-_openmp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _PROCESS = os.getpid()
 
@@ -71,8 +72,8 @@ def run_parallel(kernel: Any, count: int, *arguments: Any, item_cost: int) -> No
         except BaseException as error:  # it cannot pass through OpenMP
             errors.append(error)
 
-    if _openmp_parallel and os.getpid() == _PROCESS:
-        _openmp_parallel(_Callback(work), None, threads, 0)
+    if openmp_parallel and os.getpid() == _PROCESS:
+        openmp_parallel(_Callback(work), None, threads, 0)
     else:
         with ThreadPoolExecutor(threads) as pool:
             pool.map(work, range(threads))

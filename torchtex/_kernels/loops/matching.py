@@ -5,8 +5,9 @@ so the work follows the pixels that change. Every pixel has a price of at least 
 neighbours sum to at least the worth of pairing them, and to exactly that if they are paired. The matching
 is optimal when unpaired pixels cost 0.
 
-Pixels are numbered in reading order, the result's and then the truth's. `before[side, y, x]` is the number
-of the first pixel at or after (y, x), so the neighbours in a row are a range and no edge is stored.
+Pixels are numbered in bands of rows and from the left within each, the result's and then the truth's.
+`before[side, band, x]` is the number of a band's first pixel at or after x, so a pixel's neighbours lie in a
+few ranges and no edge is stored.
 """
 
 import numpy as np
@@ -19,7 +20,7 @@ STEPS_PER_PIXEL = 100  # distances are whole numbers of these, so that ties are 
 _PAIR = 1 << 60  # the worth of any pair, above all sums of distances
 _ABSENT = 1 << 61  # the price of a pixel that is not in the current map
 _NONE = -1
-_Y, _X, _PRICE, _MATE, _SLACK, _PARENT = range(6)
+_Y, _X, _PRICE, _MATE, _SLACK, _PARENT, _RANK = range(7)
 
 
 def match(maps: np.ndarray, truths: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
@@ -29,39 +30,43 @@ def match(maps: np.ndarray, truths: np.ndarray, radius: float) -> tuple[np.ndarr
     good pixels the first in reading order wins, so a map's outcome does not depend on the maps before it.
     """
     height, width = maps.shape[1], 64 * maps.shape[2]
-    before = np.empty((2, height, width + 1), np.int32)
-    results = _number(unpack(np.bitwise_or.reduce(maps)), before[0], 0)
-    dy, dx = np.ogrid[: min(int(radius) + 1, height), : min(int(radius) + 1, width)]
+    band = max(int(radius) // 2, 1)
+    before = np.empty((2, -(-height // band), width + 1), np.int32)
+    results = _number(unpack(np.bitwise_or.reduce(maps)), before[0], 0, band)
+    results[np.argsort(results[:, _Y], kind="stable"), _RANK] = np.arange(len(results))
+    dy, dx = np.ogrid[: min(int(radius) + band, height), : min(int(radius) + 1, width)]
     distance = np.sqrt(dy**2 + dx**2)
-    reach = (distance <= radius).sum(1) - 1
+    reach = (distance <= radius).sum(1)[: int(radius) + 1] - 1
     worth = _PAIR - np.rint(STEPS_PER_PIXEL * distance).astype(np.int64) * len(results)
+    worth[distance > radius] = -_PAIR
     pairs, paired = np.zeros(len(maps), np.int64), np.zeros_like(maps)
     for truth in truths:
-        nodes = np.concatenate([results, _number(unpack(truth), before[1], len(results))])
+        nodes = np.concatenate([results, _number(unpack(truth), before[1], len(results), band)])
         near = pack(_within_reach(nodes[len(results) :], reach, height, width))
-        _follow(maps, near, nodes, len(results), before, reach, worth, pairs, paired)
+        _follow(maps, near, nodes, len(results), before, band, reach, worth, pairs, paired)
     return pairs, paired
 
 
 def closeness(points: np.ndarray, target: np.ndarray, sigma: float) -> np.ndarray:
     """A Gaussian of each pixel's distance to `target`, cut at 6σ, in reading order. Both maps are packed."""
     before = np.empty((len(target), 64 * target.shape[1] + 1), np.int32)
-    sources = _number(unpack(points), before, 0)
-    return _closeness(sources, _number(unpack(target), before, 0), before, sigma)
+    sources = _number(unpack(points), before, 0, 1)
+    return _closeness(sources, _number(unpack(target), before, 0, 1), before, sigma)
 
 
 @jit
-def _number(mask: np.ndarray, before: np.ndarray, first: int) -> np.ndarray:
+def _number(mask: np.ndarray, before: np.ndarray, first: int, band: int) -> np.ndarray:
     """Fill `before`, and return a row of state for each pixel of the mask."""
-    nodes = np.empty((mask.sum(), 6), np.int64)
+    nodes = np.zeros((mask.sum(), 7), np.int64)
     count = 0
-    for y in range(mask.shape[0]):
+    for index in range(len(before)):
         for x in range(mask.shape[1]):
-            before[y, x] = first + count
-            if mask[y, x]:
-                nodes[count, _Y], nodes[count, _X] = y, x
-                count += 1
-        before[y, -1] = first + count
+            before[index, x] = first + count
+            for y in range(index * band, min(index * band + band, len(mask))):
+                if mask[y, x]:
+                    nodes[count, _Y], nodes[count, _X] = y, x
+                    count += 1
+        before[index, -1] = first + count
     return nodes
 
 
@@ -100,6 +105,7 @@ def _follow(
     nodes: np.ndarray,
     results: int,
     before: np.ndarray,
+    band: int,
     reach: np.ndarray,
     worth: np.ndarray,
     pairs: np.ndarray,
@@ -117,7 +123,9 @@ def _follow(
                 changes &= near[y, word]
                 while changes:
                     bit: int = trailing_zeros(changes)
-                    node = before[0, y, 64 * word + int(np.int64(bit))]
+                    node = before[0, y // band, 64 * word + int(np.int64(bit))]
+                    while nodes[node, _Y] != y:
+                        node += 1
                     changes &= changes - np.uint64(1)
                     if nodes[node, _PRICE] == _ABSENT:
                         # Shuffled: in reading order, each arrival would push along the line behind it.
@@ -132,10 +140,10 @@ def _follow(
         # True pixels that lost their mates keep their prices for now, so a line that moved finds them fast.
         for node in arrivals[:count]:
             nodes[node, _PRICE] = _PAIR
-            _settle(node, nodes, results, before, reach, worth, queue)
+            _settle(node, nodes, results, before, band, reach, worth, queue)
         for node in range(results, len(nodes)):
             if nodes[node, _MATE] == _NONE and nodes[node, _PRICE]:
-                _settle(node, nodes, results, before, reach, worth, queue)
+                _settle(node, nodes, results, before, band, reach, worth, queue)
         for mate in nodes[results:, _MATE]:
             if mate != _NONE:
                 y, x = nodes[mate, _Y], nodes[mate, _X]
@@ -149,6 +157,7 @@ def _settle(
     nodes: np.ndarray,
     results: int,
     before: np.ndarray,
+    band: int,
     reach: np.ndarray,
     worth: np.ndarray,
     queue: np.ndarray,
@@ -159,7 +168,7 @@ def _settle(
     `queue[:done]` holds the other side's pixels that the search has passed, and `queue[done:seen]` its front.
     """
     side = 1 if root < results else 0
-    height, width = before.shape[1], before.shape[2] - 1
+    bands, width = before.shape[1], before.shape[2] - 1
     best, end = nodes[root, _PRICE], _NONE
     node, slack, done, seen = root, 0, 0, 0
     while True:
@@ -167,15 +176,14 @@ def _settle(
         base = slack + nodes[node, _PRICE]
         if base < best:
             best, end = base, nodes[node, _MATE]
-        for row in range(max(y - len(reach) + 1, 0), min(y + len(reach), height)):
-            dy = abs(row - y)
-            first, stop = (
-                before[side, row, max(x - reach[dy], 0)],
-                before[side, row, min(x + reach[dy] + 1, width)],
-            )
-            for other in range(first, stop):
-                # The lower number is the result's pixel: subtracting it breaks ties.
-                gain = worth[dy, abs(nodes[other, _X] - x)] - min(node, other)
+        for index in range(max(y - len(reach) + 1, 0) // band, min((y + len(reach) - 1) // band + 1, bands)):
+            dx = reach[max(index * band - y, y - (index * band + band - 1), 0)]
+            for other in range(
+                before[side, index, max(x - dx, 0)], before[side, index, min(x + dx + 1, width)]
+            ):
+                # Only the result's pixel has a rank, in reading order. Subtracting it breaks ties.
+                rank = nodes[node, _RANK] + nodes[other, _RANK]
+                gain = worth[abs(nodes[other, _Y] - y), abs(nodes[other, _X] - x)] - rank
                 cost = base + nodes[other, _PRICE] - gain
                 if cost < min(best, nodes[other, _SLACK]):
                     nodes[other, _PARENT] = node
@@ -186,10 +194,12 @@ def _settle(
                         queue[seen] = other
                         seen += 1
                     nodes[other, _SLACK] = cost
-        slack, nearest = best, _NONE
-        for place in range(done, seen):
+        least, slack, nearest = slack, best, _NONE
+        for place in range(seen - 1, done - 1, -1):
             if nodes[queue[place], _SLACK] < slack:
                 slack, nearest = nodes[queue[place], _SLACK], place
+                if slack == least:  # none can be nearer, and many are as near
+                    break
         if nearest == _NONE:
             break
         queue[done], queue[nearest] = queue[nearest], queue[done]
