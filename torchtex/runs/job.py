@@ -157,11 +157,15 @@ class Job(nn.Module):
         """Refuse a file by some of its values. This is done on the host, so that the device never waits."""
 
     def study(self, raster: Raster, page: int) -> Any:
-        """What all the tiles of a page or a volume must know of the whole. It is sent with each batch."""
+        """What all the tiles of a page or a volume must know of the whole."""
         raise NotImplementedError
 
+    def for_tile(self, found: Any, tile: Tile) -> Any:
+        """What one tile is sent of it."""
+        return found
+
     def knowing(self, found: Any) -> "Job":
-        """The job for tiles, given what `study` found."""
+        """The job for tiles, given what they were sent."""
         job = copy.copy(self)
         job.found = found
         return job
@@ -203,7 +207,7 @@ def score_stored(job: Job, stored: Tensor, scale: Scale) -> Tensors:
 
 
 def varied(job: Job, variant: bytes) -> Job:
-    """A `variant` is what `study` found, pickled; or empty, for a whole image."""
+    """A `variant` is what a tile is sent, pickled; or empty, for a whole image."""
     return job.knowing(pickle.loads(variant)) if variant else job
 
 

@@ -54,7 +54,7 @@ class Piece(NamedTuple):
 
 
 def pieces_of(
-    job: Job, task: Task, parts: Sequence[Part], adapt: Callable[[Task, int], bytes], read: bool = True
+    job: Job, task: Task, parts: Sequence[Part], study: Callable[[Task, int], Any], read: bool = True
 ) -> Iterator[Piece]:
     try:
         with opened(task) as raster:
@@ -64,8 +64,9 @@ def pieces_of(
                 return
             job.check(samples_of(raster))
             for page, tiles in groupby(parts, lambda part: part[0]):
-                variant = adapt(task, page) if job.adapts and job.is_tiled(task.header) else b""
+                found = study(task, page) if job.adapts and job.is_tiled(task.header) else None
                 for part in tiles:
+                    variant = b"" if found is None else pickle.dumps(job.for_tile(found, part[1]))
                     yield Piece(task, *part, stored(read_part(raster, part)) if read else None, variant)
     except UNREADABLE as error:
         yield failed(task, error)
@@ -113,9 +114,9 @@ def stored(decoded: Decoded) -> Stored:
     return Stored(decoded._replace(offset=0, divisor=1).floats(), scale)
 
 
-def variant_for(engine: Engine, task: Task, page: int) -> bytes:
+def studied(engine: Engine, task: Task, page: int) -> Any:
     with opened(task) as raster:
-        return pickle.dumps(engine.on_cpu(engine.job.study, raster, page))
+        return engine.on_cpu(engine.job.study, raster, page)
 
 
 def in_batches(pieces: Iterable[Piece], most_pixels: int) -> Iterator[list[Piece]]:
@@ -148,8 +149,7 @@ def computed(engine: Engine, batch: list[Piece]) -> list[Piece]:
             if isinstance(outcome, str):
                 batch[index] = Piece(task, page, tile, outcome)
             else:
-                inner: Any = ..., *tile.inner
-                results = {name: array[inner] for name, array in outcome.items()}
+                results = {name: _core(array, tile) for name, array in outcome.items()}
                 batch[index] = Piece(task, page, tile, engine.job.encode(results, task.header))
     return batch
 
@@ -158,6 +158,13 @@ def cause_of(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return "there is not enough memory for it"
     return getattr(error, "strerror", None) or str(error)
+
+
+def _core(array: np.ndarray, tile: Tile) -> np.ndarray:
+    """A job may have left out the halo along some axes already."""
+    axes = zip(tile.inner, lengths(tile.core), array.shape[-len(tile.core) :], strict=True)
+    inner: Any = ..., *(slice(None) if side == length else span for span, length, side in axes)
+    return array[inner]
 
 
 def _read(batch: list[Piece]) -> list[Piece]:

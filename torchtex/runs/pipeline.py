@@ -26,7 +26,7 @@ from torchtex.runs.pieces import (
     failed,
     in_batches,
     pieces_of,
-    variant_for,
+    studied,
     with_digest,
 )
 from torchtex.runs.workers import Ask, Workers
@@ -109,8 +109,8 @@ class Pipeline:
         pool: Executor = self.workers if self.workers and not self.job.bulky else self.threads
         left = task.header.pixels
 
-        def adapt(task: Task, page: int) -> bytes:
-            return pool.submit(_with_engine, variant_for, task, page).result()
+        def study(task: Task, page: int) -> Any:
+            return pool.submit(_with_engine, studied, task, page).result()
 
         def counted(batch: list[Piece]) -> list[Piece]:
             nonlocal left
@@ -120,12 +120,12 @@ class Pipeline:
 
         try:
             task = with_digest(task)
-        except OSError as error:
+            blocks = Blocks(self.job, task) if self.job.block(task.header) else None
+        except (OSError, ValueError) as error:
             return ValueError(cause_of(error))
-        blocks = Blocks(self.job, task) if self.job.block(task.header) else None
         parts = blocks.due if blocks else self.job.parts(task.header)
         apart = pool is self.workers and _decodes_apart(self.job, task.header)
-        batches = in_batches(pieces_of(self.job, task, parts, adapt, not apart), self._batch_pixels(task))
+        batches = in_batches(pieces_of(self.job, task, parts, study, not apart), self._batch_pixels(task))
         ahead = self.width if pool is self.workers else 2
         done = chain.from_iterable(
             map(counted, ordered_map(pool, partial(_with_engine, computed), batches, ahead))
@@ -160,7 +160,7 @@ def _whole_files(
 
     def pieces(task: Task) -> Iterable[Piece]:
         try:
-            return pieces_of(job, with_digest(task), job.parts(task.header), partial(variant_for, engine))
+            return pieces_of(job, with_digest(task), job.parts(task.header), partial(studied, engine))
         except OSError as error:
             return [failed(task, error)]
 

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +26,7 @@ from torchtex.runs.crops import montage
 from torchtex.runs.job import TILE_SIDE, Arrays, Encoded, Job, Scale, Tensors, own_copy, tiled_past
 from torchtex.runs.label_maps import label_values
 from torchtex.runs.stamps import PROBABILITIES, RESULT, Stamp
+from torchtex.runs.survey import Survey
 from torchtex.segmenter import MOST_CLASSES, Segmenter
 
 HALO = 192  # at least: a cut is settled by what lies this near
@@ -80,7 +82,7 @@ class Labels(Job):
 
 
 class Segment(Labels):
-    """Label maps by a fitted model, or its file. `smoothing` replaces the model's own."""
+    """Label maps by a fitted model of images or of volumes, or its file. `smoothing` replaces its own."""
 
     def __init__(self, model: Segmenter | str | os.PathLike[str], *, smoothing: float | None = None) -> None:
         name = "model" if isinstance(model, Segmenter) else Path(model).name
@@ -90,12 +92,21 @@ class Segment(Labels):
         super().__init__(model, model.smoothing)
         self.model, self.name, self.probabilities = model, name, False
         self.finishes = bool((model.smoothing and model.recipe.label == "expansion") or model.recipe.refine)
-        self.adapts = model.skips_bars
+        self.adapts |= model.skips_bars
         self.margin = max(round_up(model.scorer.radius, model.scorer.grid), HALO)
         if (pixels := (TILE_SIDE + 2 * self.margin) ** 2) * model.scorer.floats_a_pixel <= MOST_TILE_FLOATS:
             model.scorer.whole_pixels = pixels
         self.values: list[int] = model.values.tolist()
         self.unlabelled = unlabelled_value(self.values, model.colour_masks)  # values that no file holds fail
+
+    def for_inputs(self, survey: Survey) -> Job:
+        if self.model.spacing is None:
+            return self
+        from torchtex.runs.volumes import SegmentVolumes
+
+        job = SegmentVolumes(self.model)
+        job.name, job.key = self.name, self.key
+        return job
 
     def with_probabilities(self) -> Job:
         job = copy.copy(self)
@@ -124,7 +135,7 @@ class Segment(Labels):
             pooled = images[0] if len(images) == 1 else _pooled(images)
             self.model.check_scale(pooled[None])
 
-    def study(self, raster: Raster, page: int) -> range:
+    def study(self, raster: Raster, page: int) -> Any:
         return rows_between_bars(raster, page)
 
     def masked(self, pixels: np.ndarray, tile: Tile) -> np.ndarray:
@@ -147,8 +158,7 @@ class Segment(Labels):
         indices = self.model.label(costs, scores.pop("image"))
         if self.probabilities:
             scores[PROBABILITIES] = self.model.weigh(costs, indices, known).where(known[:, None], torch.nan)
-        numbers = indices.to(torch.uint8 if self.model.classes <= 0xFF else torch.int16)
-        return scores | {RESULT: numbers.add_(1).mul_(known)}
+        return scores | {RESULT: as_numbers(indices, known, self.model.classes)}
 
     def table(self, classes: np.ndarray, header: Header) -> np.ndarray:
         return label_pixels(self.values, self.unlabelled)
@@ -221,6 +231,11 @@ class Cluster(Labels):
         unlabelled = 0xFFFFFF if style.no_data is None else int(style.no_data)
         stamp = stamp._replace(unlabelled=unlabelled, classes=[*map(str, values)], values=values)
         return super().tallied(stamp, tallies, style)
+
+
+def as_numbers(indices: Tensor, known: Tensor, classes: int) -> Tensor:
+    """From 1, and 0 where nothing is known, in as few bytes as will do."""
+    return indices.to(torch.uint8 if classes <= 0xFF else torch.int16).add_(1).mul_(known)
 
 
 def _pooled(images: Sequence[Tensor]) -> Tensor:

@@ -15,6 +15,7 @@ MOST_WORKERS = 1024
 WORTH_A_WORKER = 1 << 20  # pixels
 # What a worker takes: for itself; for each pixel that it scores at once; and for each value that it holds.
 WORKER_BYTES, SCORING_BYTES, VALUE_BYTES = 1 << 27, 256, 16
+VOLUME_BYTES = 3 * 10**9  # that the workers take for large volumes, however many cores there are
 MOST_SCORED_PIXELS = 1 << 22  # models take larger images in parts
 
 
@@ -29,17 +30,18 @@ def threads_and_processes(
     if not tasks or not may_start_processes() or not (forks() or _can_be_sent(job)):
         return cores, 0
     headers = [task.header for task in tasks]
-    largest = max(headers, key=lambda header: header.pixels // len(header.sizes) * header.bands)
+    largest = max(headers, key=lambda header: header.pixels // len(header.sizes) * (job.slices(header) or 1))
     piece = max(math.prod(lengths(tile.padded)) for _, tile in job.parts(largest))
     scored = 0 if on_gpu and not job.finishes else min(piece, MOST_SCORED_PIXELS)
     needed = (
         WORKER_BYTES + SCORING_BYTES * scored + VALUE_BYTES * piece * (largest.bands + job.depth(largest))
     )
+    solid = job.piecewise and job.slices(largest) and job.is_tiled(largest)
     processes = min(
         cores - on_gpu,  # one feeds the GPU
         sum(len(job.parts(header)) for header in headers[:cores]),
         sum(header.pixels for header in headers) // WORTH_A_WORKER,
-        machine.free_memory() // needed,
+        min(machine.free_memory(), VOLUME_BYTES if solid else math.inf) // needed,
     )
     # On the CPU, this process on all its threads is as quick as half as many workers.
     too_few = 0 if on_gpu else max(torch.get_num_threads() // 2, 1)
