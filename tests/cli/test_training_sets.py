@@ -266,8 +266,24 @@ def test_the_command_reports_held_out_scores_and_takes_a_smoothing(capsys):
     assert "IoU of class matrix: {:.1%}, disc: {:.1%}".format(*model.validation["iou"]) in said
 
 
-def test_a_stack_is_fitted_page_by_page_on_request(fitted):
-    about = {"axes": "ZYX", "spacing": 2, "unit": "um"}
+@pytest.mark.parametrize(
+    ("about", "options", "kind", "spacing"),
+    [
+        (
+            {"axes": "ZYX", "spacing": 2, "unit": "um"},
+            "",
+            "volume model, for voxels of 2 x 1 x 1 µm",
+            (2, 1, 1),
+        ),
+        ({"axes": "ZYX", "spacing": 2, "unit": "um"}, "--stack", "2-D model, page by page", None),
+        ({"axes": "TYX", "spacing": 2, "unit": "um"}, "", "2-D model", None),
+        ({}, "", "2-D model, page by page", None),
+        ({}, "--spacing 50 4 4nm", "volume model, for voxels of 50 x 4 x 4 nm", (50, 4, 4)),
+    ],
+)
+def test_the_command_says_which_kind_of_model_it_makes(about, options, kind, spacing, capsys):
     for name, page in ("images", micrograph()), ("masks", TRUTH):
         tifffile.imwrite(f"{name}/a.tif", np.stack([page] * 2), imagej=True, metadata=about)
-    assert "fitting a 2-D model, page by page" in fitted("--stack")[1]
+    assert main(f"fit --images images --masks masks -o model {options}".split()) == 0
+    assert f"fitting a {kind}" in capsys.readouterr().out
+    assert torchtex.load("model").spacing == spacing

@@ -56,7 +56,7 @@ def fit_to_masks(arguments: argparse.Namespace) -> Segmenter:
     _check_names(arguments.names, [_spelt(value, data) for value in shares])
     _describe(data, shares, arguments.names)
     images = tuple(image.to(device) for image in images)
-    model = fit(images, masks, **options, **({"spacing": data.spacing.sides} if data.spacing else {}))
+    model = fit(images, masks, spacing=data.spacing.sides if data.spacing else None, **options)
     if isinstance(model, VolumeSegmenter) and data.spacing:
         model.unit = data.spacing.unit
     _check_finds(model, [*map(Example, images, masks)], data, shares)
