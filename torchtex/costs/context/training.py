@@ -12,7 +12,7 @@ from torchtex.costs.context.noise import independent_cells, touched_cells, train
 from torchtex.costs.context.views import View
 from torchtex.costs.examples import class_counts, draw_pixels
 
-VECTORS = 40_000  # that a network trains on
+VECTORS, VECTORS_A_STEP = 40_000, 128  # that a network trains on, at least
 FEWEST_VECTORS = 200  # of a class
 BALANCE = (
     0.5  # a class is drawn in proportion to this power of its size, so rare ones get more than their share
@@ -53,7 +53,7 @@ def train(
     """Train on `views` views of each lesson, and return each class's share of what was drawn."""
     classes, masks = committee.output.shape[2], [lesson.mask for lesson in lessons]
     counts = class_counts(masks, classes)
-    wanted = wanted_vectors(counts)
+    wanted = wanted_vectors(counts, steps)
     # Where a class has pixels to spare, each view shows other ones.
     chances = wanted / torch.minimum(wanted, counts).clamp(min=1) / views
     vectors, about = [], []
@@ -73,10 +73,10 @@ def train(
     return train_on(committee, drawn, wanted, cells, kinds, cast, steps, generator, advance)
 
 
-def wanted_vectors(counts: Tensor) -> Tensor:
+def wanted_vectors(counts: Tensor, steps: int = 0) -> Tensor:
     """How many to draw of classes that have so many labelled pixels."""
     wanted = counts**BALANCE
-    return (wanted * VECTORS / wanted.sum()).clamp(min=FEWEST_VECTORS)
+    return (wanted * max(VECTORS, VECTORS_A_STEP * steps) / wanted.sum()).clamp(min=FEWEST_VECTORS)
 
 
 def train_on(
