@@ -19,10 +19,10 @@ class Stage(NamedTuple):
     sharpness: float  # the inverse temperature, for each pixel along a cell's side
 
 
-# From the pixels to cells of 8. They gave the lowest energy for their time on generated mosaics.
-STAGES = Stage(2, 0.96, 2.56), Stage(4, 1.44, 1.6), Stage(4, 1.44, 1.6), Stage(4, 1.0, 2.56)
+# From the pixels to cells of 8. They gave the lowest energy for their time on mosaics.
+STAGES = Stage(2, 1.0, 2.6), Stage(4, 1.6, 1.9), Stage(4, 1.35, 2.5), Stage(8, 1.3, 0.85)
 # What a unit of blurred agreement is worth, in edges. A border cuts 0.41 times as many of four neighbours.
-TENSION = {8: 6.5, 4: 2.7}
+TENSION = {8: 7.5, 4: 3.1}
 CELL_COST = 9.0  # in edges: no pixel pays more to join its neighbours, so none should weigh more in its cell
 PIXEL_COST = 30.0  # in edges: dearer labels are out of reach, and their shares would be slow denormal numbers
 SHALLOWEST, DEEPEST = 0.25, 0.8  # in slices: a narrower blur does nothing, and a wider needs a deeper halo
