@@ -1,5 +1,6 @@
 """Statistics of the co-occurrence of grey levels in the window around each pixel."""
 
+import math
 from functools import cache
 
 import torch
@@ -10,6 +11,7 @@ from torchtex._kernels.dispatch import primitive
 from torchtex._kernels.filter import margins
 from torchtex._kernels.glcm.formulas import STATISTICS, statistics_in
 from torchtex._kernels.glcm.pairs import overlap, pair_totals
+from torchtex._tiles import tiles
 
 # Kernels keep a counter for each unordered pair of levels. The reference sorts, and takes any number.
 COUNTED_LEVELS = 4096
@@ -33,30 +35,31 @@ def glcm_reference(
 
     `offsets` is down, across, down, ... `chosen` are indices into `STATISTICS`.
     """
-    count, height, width = grey.shape
+    _, height, width = grey.shape
     result = empty_statistics(grey, window, levels, offsets, chosen, dtype)
     windows = F.pad(grey, margins(window, window), value=-1).unfold(1, window, 1).unfold(2, window, 1)
-    pixels = max((1 << (20 if grey.is_cpu else 24)) // window**2, 1)
-    rows = max(pixels // width, 1)
-    for n in range(count):
-        for y in range(0, height, rows):
-            for x in range(0, width, pixels):
-                some = windows[n, y : y + rows, x : x + pixels]
-                steps = zip(offsets[::2], offsets[1::2], strict=True)
-                each = [_one_direction(some, levels, step, chosen) for step in steps]
-                result[n, :, y : y + rows, x : x + pixels] = torch.stack(each).nanmean(0)
+    steps = list(zip(offsets[::2], offsets[1::2], strict=True))
+    pixels = max((1 << (20 if grey.is_cpu else 24)) // (window**2 * len(steps)), 1)
+    for tile in tiles(grey.shape, (max(pixels // (height * width), 1), max(pixels // width, 1), pixels)):
+        images, *place = tile.core
+        result[images, :, *place] = _of_windows(windows[tile.core], levels, steps, chosen)
     return result
 
 
-def _one_direction(windows: Tensor, levels: int, step: tuple[int, int], chosen: list[int]) -> Tensor:
-    """Of windows `(rows, columns, window, window)`. NaN for one with no pair."""
-    here, there = overlap(windows.shape, (0, 0, *step))
-    count = windows.shape[:2].numel()
-    groups = torch.arange(count, device=windows.device).view(*windows.shape[:2], 1, 1)
+def _of_windows(windows: Tensor, levels: int, steps: list[tuple[int, int]], chosen: list[int]) -> Tensor:
+    """`(N, H, W, window, window)` to `(N, chosen, H, W)`. Each direction of each window is one group."""
+    shape = len(steps), *windows.shape[:3]
+    numbers = torch.arange(math.prod(shape), device=windows.device).view(*shape, 1, 1)
+    parts = []
+    for own, step in zip(numbers, steps, strict=True):
+        here, there = overlap(windows.shape[3:], step)
+        parts.append(torch.broadcast_tensors(own, windows[..., *here], windows[..., *there]))
+    groups, first, second = (
+        torch.cat([each.flatten() for each in kind]) for kind in zip(*parts, strict=True)
+    )
     histograms = not OF_HISTOGRAMS.isdisjoint(chosen)
-    totals = pair_totals(groups, windows[here], windows[there], count, levels, histograms=histograms)
-    every = _statistics(*totals.T)
-    return torch.stack([every[index] for index in chosen]).unflatten(1, windows.shape[:2])
+    every = _statistics(*pair_totals(groups, first, second, numbers.numel(), levels, histograms=histograms).T)
+    return torch.stack([every[index].view(shape) for index in chosen], 2).nanmean(0)
 
 
 def kernels_take(levels: int, chosen: list[int], most_levels: int) -> bool:
