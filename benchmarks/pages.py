@@ -11,13 +11,13 @@ from benchmarks.gpu_jobs import JOBS
 from benchmarks.speed import chart, tables
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = [
-    DOCS / f"{name}.md"
-    for name in ("comparisons", "measuring", "runs", "segmenting", "speed", "unsupervised")
-]
+PAGES = [page for page in sorted(DOCS.glob("*.md")) if "<!-- results: " in page.read_text(encoding="utf-8")]
 MARKED = re.compile(r"(<!-- results: (\S+) -->\n)(?:\|.*\n)*")
 DIGITS = {
     "LCE": 3,
+    "calibration error": 3,
+    "error %": 2,
+    "energy, % above the cut's": 2,
     "covering": 3,
     "seconds": 2,
     "peak GB": 2,
