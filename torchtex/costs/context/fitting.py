@@ -27,7 +27,7 @@ GAIN = 0.02  # of held-out mean IoU, that stronger smoothing must bring: it cost
 SHARP, GENTLE, STRONG = (
     {"stride": 1, "smoothing": 0.0, "patch_share": 0.0},
     {"stride": 2, "smoothing": 3.0, "patch_share": 0.4},
-    {"stride": 2, "smoothing": 5.5, "patch_share": 0.75},
+    {"stride": 2, "smoothing": 6.5, "patch_share": 0.85},
 )
 FLAWLESS = 0.005  # an error at which the pixels alone place every border
 HARM = 3  # how many times the errors on collages strong smoothing may make, as new images differ more
@@ -60,7 +60,7 @@ def teach(
         lessons.append(
             Lesson(View(scorer.levels(bands)), other_views(scorer.levels, bands, generator), mask, folds)
         )
-    committee, trained = _trained(scorer, lessons, 1 + len(ZOOMS), generator, advance)
+    committee, trained = _trained(scorer, lessons, generator, advance, collaged=False)
     install(scorer, committee, class_bias(committee, lessons, trained))
     return committee, lessons
 
@@ -103,7 +103,7 @@ def fit_to_samples(
         Lesson(View(scorer.levels(bands)), (), mask, folds)
         for bands, mask, folds in collages(samples, count, change, generator)
     ]
-    committee, trained = _trained(scorer, lessons, 1, generator, advance)
+    committee, trained = _trained(scorer, lessons, generator, advance, collaged=True)
     install(scorer, committee, -trained.log())  # collages tell nothing of how common a class is
 
     settings = [scorer.setting._replace(**choice) for choice in (SHARP, GENTLE, STRONG)]  # type: ignore[arg-type]
@@ -172,12 +172,20 @@ def held_out_logits(committee: Committee, view: View, folds: Tensor, stride: int
 
 
 def _trained(
-    scorer: ContextScorer, lessons: Sequence[Lesson], views: int, generator: torch.Generator, advance: Advance
+    scorer: ContextScorer,
+    lessons: Sequence[Lesson],
+    generator: torch.Generator,
+    advance: Advance,
+    *,
+    collaged: bool,
 ) -> tuple[Committee, Tensor]:
     committee = new_committee(scorer, generator)
     labelled = sum(int((lesson.mask >= 0).count_nonzero()) for lesson in lessons)
     steps, cast = steps_from_cold(scorer.classes, labelled), colour_casts(scorer.bands)
-    return committee, train(committee, lessons, views, scorer.kinds, cast, steps, generator, advance)
+    views = 1 if collaged else 1 + len(ZOOMS)
+    return committee, train(
+        committee, lessons, views, scorer.kinds, cast, steps, generator, advance, collaged
+    )
 
 
 def install(scorer: ContextScorer, committee: Committee, bias: Tensor) -> None:

@@ -16,15 +16,18 @@ from torchtex.costs.examples import class_counts
 from torchtex.cues.bands import Bands
 
 # Standard deviations of noise, in units of a cue's spread within the classes.
-NOISE = {"direction": 1.5, "guess": 0.15, "token": 1.0}  # most things lie another way in the next image
+NOISE = {"direction": 3.0, "guess": 0.15, "token": 1.0}  # most things lie another way in the next image
 USUAL_NOISE = 0.5
 CELLS_A_MAP = 10  # with this many independent cells for each map of a level, its noise is one spread more
 COUNTED_APART = "guess", "token"  # so that their number does not drown the other maps of their level
 OUTSTANDING = 1.5  # times the mean separation of a level's maps
 LEAST_SPREAD = 0.05  # of a cue's whole spread, for classes that are all but flat
 FAINT = 0.003  # a spread that is only rounding
-CAST = 0.3  # of each channel, as another stain, lamp or season shifts it
+CAST = 0.45  # of each channel, as another stain, lamp or season shifts it
+CONTRAST = 0.15  # of the logarithm of a whole image's contrast
 CAST_CHANNELS = 6  # beyond this many, channels no longer shift each on its own
+# Collages are already varied, and their textures differ subtly; but they show the same few samples over again.
+COLLAGE_NOISE, COLLAGE_CAST, COLLAGE_REPEATS = 0.15, 0.25, 2.5
 MEASURED_ROWS = 16_000  # means and variances need no more
 
 
@@ -36,6 +39,7 @@ def training_inputs(
     cells: Tensor,
     cast: Tensor,
     generator: torch.Generator,
+    collaged: bool = False,
 ) -> Inputs:
     """For `(N, D)` vectors of these `kinds`, with the class and the image of each.
 
@@ -55,18 +59,22 @@ def training_inputs(
         groups = [kind if kind in COUNTED_APART else "" for kind in level]
         maps = vectors.new_tensor([groups.count(group) for group in groups])
         least = vectors.new_tensor([NOISE.get(kind, USUAL_NOISE) for kind in level])
+        if collaged:
+            least, count = least.clamp(max=COLLAGE_NOISE), count / COLLAGE_REPEATS
         # A map that stands out by telling the classes apart on its own is spared, as one band of many may be.
         merit = (separation / (separation.mean() + 1e-8) / OUTSTANDING).clamp(min=1)
         variances.append((least.square() + CELLS_A_MAP * maps / count) / merit.square())
     spreads = within * torch.cat(variances).sqrt()
 
-    # Whole images differ along a few directions: those seen among these images, and casts of colour.
+    # Whole images differ along a few directions: those seen among these images, colour and contrast.
     shifts = _group_means(residuals, images)
     intensities = [index for index, kind in enumerate(chain(*kinds)) if kind == "intensity"]
     casts = vectors.new_zeros(len(cast), len(mean))
     first = intensities[0]
     casts[:, intensities] = cast.repeat(1, len(kinds)) * within[first] / whole[first]
-    directions = torch.cat([shifts / len(shifts) ** 0.5, casts])
+    contrast = vectors.new_tensor([[CONTRAST * (kind == "contrast") for kind in chain(*kinds)]])
+    changes = torch.cat([casts, contrast]) * (COLLAGE_CAST if collaged else 1)
+    directions = torch.cat([shifts / len(shifts) ** 0.5, changes])
 
     def normal(columns: int) -> Tensor:
         return torch.randn(NOISE_ROWS, columns, generator=generator).to(vectors.device)

@@ -18,6 +18,7 @@ BALANCE = (
     0.5  # a class is drawn in proportion to this power of its size, so rare ones get more than their share
 )
 UNLABELLED_VECTORS = 12_000  # that show how common each class is
+EVENNESS = 0.7  # at 1, each image has the same say in a class, however little of it the image shows
 EM_ROUNDS = 20
 LEAST_SHARES = 0.05  # spread over all classes, so that none dies out
 
@@ -49,6 +50,7 @@ def train(
     steps: int,
     generator: torch.Generator,
     advance: Callable[[], object] = lambda: None,
+    collaged: bool = False,
 ) -> Tensor:
     """Train on `views` views of each lesson, and return each class's share of what was drawn."""
     classes, masks = committee.output.shape[2], [lesson.mask for lesson in lessons]
@@ -70,7 +72,7 @@ def train(
             advance()
     drawn = Drawn(torch.cat(vectors), *torch.cat(about, 1))
     cells = independent_cells([touched_cells(mask, classes, len(kinds)) for mask in masks])
-    return train_on(committee, drawn, wanted, cells, kinds, cast, steps, generator, advance)
+    return train_on(committee, drawn, wanted, cells, kinds, cast, steps, generator, advance, collaged)
 
 
 def wanted_vectors(counts: Tensor, steps: int = 0) -> Tensor:
@@ -89,12 +91,15 @@ def train_on(
     steps: int,
     generator: torch.Generator,
     advance: Callable[[], object],
+    collaged: bool = False,
 ) -> Tensor:
     """Train with the classes in the proportions of `wanted`, and return those shares."""
     vectors = drawn.vectors
-    weights = (wanted / drawn.labels.bincount(minlength=len(wanted)).clamp(min=1))[drawn.labels]
+    groups = drawn.images * len(wanted) + drawn.labels
+    weights = (groups.bincount()[groups] + FEWEST_VECTORS / 2) ** -EVENNESS
+    weights *= (wanted / drawn.labels.bincount(weights, len(wanted)))[drawn.labels]
     labels, folds, images = (about.to(vectors.device) for about in drawn[1:])
-    inputs = training_inputs(vectors, labels, images, kinds, cells, cast, generator)
+    inputs = training_inputs(vectors, labels, images, kinds, cells, cast, generator, collaged)
     committee.fit(TrainingSet(vectors, labels, folds, weights), inputs, steps, generator, advance)
     return (wanted / wanted.sum()).to(vectors.device)
 
