@@ -53,7 +53,7 @@ def _of_windows(windows: Tensor, levels: int, steps: list[tuple[int, int]], chos
     parts = []
     for own, step in zip(numbers, steps, strict=True):
         here, there = overlap(windows.shape[3:], step)
-        parts.append(torch.broadcast_tensors(own, windows[..., *here], windows[..., *there]))
+        parts.append(torch.broadcast_tensors(own, windows[..., *here], windows[..., *there]))  # type: ignore[index]
     groups, first, second = (
         torch.cat([each.flatten() for each in kind]) for kind in zip(*parts, strict=True)
     )

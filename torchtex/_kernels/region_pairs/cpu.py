@@ -220,7 +220,7 @@ def _sum_moments(
                 )
                 both, gap = first + second, first - second
                 counted = (k < count) & (both == both)
-                both, gap = both if counted else 0.0, gap if counted else 0.0
+                both, gap = both if counted else 0.0, gap if counted else 0.0  # type: ignore[assignment]
                 pairs += 1.0 if counted else 0.0
                 gaps2 += gap * gap
                 sums += both
