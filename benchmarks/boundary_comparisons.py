@@ -1,127 +1,79 @@
-"""The thesis's comparison of detectors and labelling recipes by the F of their borders (Haddad, 2007, 7).
+"""The comparison of detectors and labelling recipes by the F of their borders (Haddad, 2007, chapter 7)."""
 
-python -m benchmarks.boundary_comparisons mosaics|natural FOLDER [RECIPE ...] [--every N]
-
-A labelling recipe has no threshold, so its curve comes from several windows. Counts are kept in `--cache`,
-so a run that is stopped goes on where it was; empty that folder after changing a recipe.
-"""
-
-import argparse
-import pickle
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
 import torchtex
-from benchmarks.common import record
-from torchtex.datasets import BSDS, MosaicFolder
-from torchtex.files.atomic import write_atomically
+from benchmarks.paper_sets import CLASSES, Item, clustered, items, kept, learned
+from benchmarks.suites import Jobs, run_suite
+from torchtex import Recipe
 from torchtex.metrics import BoundaryCounts, label_boundaries, score_boundaries
-from torchtex.plots.scores import plot_precision_recall
 
-PLOTS = Path(__file__).parents[1] / "docs" / "images"
-WINDOWS = (15, 25, 41)
-CLASSES = 5  # asked of each photograph
-LABELLERS = {
-    "mosaics": [f"haddad-brodatz-L{number}" for number in (1, 4, 5, 21, 24)],
-    "natural": [f"haddad-natural-L{number}" for number in (3, 6, 7, 10, 12, 15, 16)],
-}
+WINDOWS = (15, 25, 45)  # a labelling recipe has no threshold, so its curve comes from these
 
 
-def total(counts: Iterable[BoundaryCounts]) -> BoundaryCounts:
-    first, *rest = counts
-    return sum(rest, first)
+def _truth(item: Item) -> Tensor:
+    truth = item.load()[1]
+    return label_boundaries(truth) if isinstance(truth, Tensor) else truth.boundaries
 
 
-def agreement(truth: Tensor) -> BoundaryCounts:
-    """Each annotator against the others."""
-    return total(score_boundaries(one, torch.cat([truth[:n], truth[n + 1 :]])) for n, one in enumerate(truth))
+@kept
+def _annotators(item: Item) -> BoundaryCounts:
+    """Each against the others."""
+    maps = _truth(item)
+    return sum(score_boundaries(maps[i], maps[torch.arange(len(maps)) != i]) for i in range(len(maps)))
 
 
-def over_windows(name: str, image: Tensor, samples: Any) -> Tensor:
-    """The `(windows, H, W)` borders of a labelling recipe, which is unsupervised if there are no samples."""
-    maps = []
-    for window in WINDOWS:
-        recipe = replace(torchtex.RECIPES[name], window=window)
-        if samples is None:
-            labels = torchtex.cluster(image[None], CLASSES, recipe=recipe)
-        else:
-            labels = torchtex.fit_samples(samples, recipe=recipe)(image[None])
-        maps.append(label_boundaries(labels[0]))
-    return torch.stack(maps)
+@kept
+def _detector(item: Item, name: str) -> BoundaryCounts:
+    return score_boundaries(torchtex.detect_boundaries(item.load()[0][None], recipe=name)[0], _truth(item))
 
 
-def cached(path: Path | None, work: Callable[..., BoundaryCounts], *arguments: Any) -> BoundaryCounts:
-    if path and path.exists():
-        return pickle.loads(path.read_bytes())
-    counts = work(*arguments)
-    if path:
-        write_atomically(path, pickle.dumps(counts))
-    return counts
+@kept
+def _labeller(item: Item, recipe: Recipe) -> BoundaryCounts:
+    windows = WINDOWS if recipe.score == "histogram" else [recipe.window]
+    variants = [replace(recipe, window=window) for window in windows]
+    maps = [learned(item, v) if item.set == "mosaics" else clustered(item, v, CLASSES) for v in variants]
+    return score_boundaries(torch.stack([label_boundaries(labels) for labels in maps]), _truth(item))
 
 
-def score(name: str, image: Tensor, truth: Tensor, samples: Any) -> BoundaryCounts:
-    if name == "annotators":
-        return agreement(truth)
-    if name in torchtex.BOUNDARY_RECIPES:
-        return score_boundaries(torchtex.detect_boundaries(image[None], recipe=name)[0], truth)
-    return score_boundaries(over_windows(name, image, samples), truth)
+def _row(suite: list[Item], score: Callable[..., BoundaryCounts], *arguments) -> dict:
+    counts = sum(score(item, *arguments) for item in suite)
+    scores, curves, detected = counts.scores(), counts.curves(), counts.pixels[3] > 0
+    return {
+        "precision": scores["ods_precision"],
+        "recall": scores["ods_recall"],
+        "F": scores["ods"],
+        "curve": [curves[axis][detected].round(3).tolist() for axis in ("recall", "precision")],
+    }
 
 
-def plot(methods: dict[str, BoundaryCounts], path: Path) -> None:
-    """So many curves need the legend beside them, and dashes for the labelling recipes."""
-    figure = plot_precision_recall(methods)
-    figure.set_size_inches(8, 5.2)
-    legend = figure.axes[0].get_legend()
-    legend.set_bbox_to_anchor((1.14, 0))
-    curves = [line for line in figure.axes[0].lines if line.get_gid()]
-    for name, *lines in zip(methods, curves, legend.get_lines(), strict=True):
-        for line in lines:
-            line.set_linestyle("--" if name.startswith("L") else "-")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=90, bbox_inches="tight")
+def _jobs(suite: list[Item], family: str, labellers: tuple[int, ...]) -> Jobs:
+    prefix = f"haddad-{family}-"
+    detectors = [name for name in torchtex.BOUNDARY_RECIPES if name.startswith(prefix)]
+    return {
+        **{name.removeprefix(prefix): partial(_row, suite, _detector, name) for name in detectors},
+        **{f"L{n}": partial(_row, suite, _labeller, torchtex.RECIPES[f"{prefix}L{n}"]) for n in labellers},
+        "default": partial(_row, suite, _detector, "default"),
+    }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=LABELLERS)
-    parser.add_argument("folder", type=Path, help="a suite of mosaics, or BSDS")
-    parser.add_argument("recipes", nargs="*", help="labelling recipes")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="label every N-th image")
-    parser.add_argument("--cache", type=Path, metavar="DIR")
-    arguments = parser.parse_args()
-    if arguments.kind == "mosaics":
-        items = [(m.image, label_boundaries(m.truth), m.samples) for m in MosaicFolder(arguments.folder)]
-    else:
-        items = [(image, truth.boundaries, None) for image, truth in BSDS(arguments.folder, "val")]
-    family = "brodatz" if arguments.kind == "mosaics" else "natural"
-    detectors = ["annotators"] * (family == "natural") + ["default"]
-    detectors += [name for name in torchtex.BOUNDARY_RECIPES if family in name]
-    methods, rows, shared = {}, [], range(0, len(items), arguments.every)
-    for name in detectors + (arguments.recipes or LABELLERS[arguments.kind]):
-        folder = arguments.cache and arguments.cache / arguments.kind / name
-        numbers = range(len(items)) if name in detectors else shared
-        counts = {n: cached(folder and folder / str(n), score, name, *items[n]) for n in numbers}
-        short = name.removeprefix(f"haddad-{family}-")
-        methods[short] = total(counts[n] for n in shared)
-        scores = methods[short].scores()
-        rows.append(
-            {
-                "method": short,
-                "images": len(shared),
-                "precision": scores["ods_precision"],
-                "recall": scores["ods_recall"],
-                "F": scores["ods"],
-                "F on all": total(counts.values()).scores()["ods"] if len(counts) == len(items) else None,
-            }
-        )
-    record(f"boundary-comparisons-{arguments.kind}", rows)
-    plot(methods, PLOTS / f"boundaries-{arguments.kind}.png")
+def mosaics(data: Path, every: int) -> Jobs:
+    return _jobs(items(data, "mosaics", every), "brodatz", (1, 4, 5, 21, 23, 24))
+
+
+def natural(data: Path, every: int) -> Jobs:
+    suite = items(data, "val", every)
+    return {
+        "annotators": partial(_row, suite, _annotators),
+        **_jobs(suite, "natural", (3, 6, 7, 10, 12, 15, 16)),
+    }
 
 
 if __name__ == "__main__":
-    main()
+    run_suite("boundary-comparisons", {"mosaics": mosaics, "natural": natural}, __doc__)

@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
-
+from benchmarks import comparison_pages
 from benchmarks.common import saved
 from benchmarks.gpu_jobs import JOBS
 from benchmarks.speed import chart, tables
@@ -31,7 +30,6 @@ SUPERVISED = {
     "scribbles": "Steel, from scribbles",
     "membranes": "Membranes",
 }
-GROUPS = ("whole", "homogeneous", "border")
 
 
 def redrawn(page: Path) -> str:
@@ -39,7 +37,7 @@ def redrawn(page: Path) -> str:
 
 
 def table(name: str) -> str:
-    special = {**tables.TABLES, "supervised": _supervised, "gpu-jobs": _gpu_jobs}
+    special = {**tables.TABLES, **comparison_pages.TABLES, "supervised": _supervised, "gpu-jobs": _gpu_jobs}
     lines = special[name]() if name in special else _as_saved(name)
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -86,37 +84,9 @@ def _cell(value: Any, column: str) -> str:
     )
 
 
-def plot() -> Figure:
-    figure = Figure(figsize=(11, 7.5), layout="constrained")
-    axes = figure.subplot_mosaic([["mosaics", "mosaics"], ["windows", "photographs"]])
-    rows = [row for row in saved("comparisons-mosaics")["rows"] if " " not in row["name"]]
-    for offset, group in enumerate(GROUPS, -1):
-        places = [index + 0.28 * offset for index in range(len(rows))]
-        axes["mosaics"].bar(places, [row[group] for row in rows], 0.28, label=group)
-    axes["mosaics"].set_xticks(range(len(rows)), [row["name"].split("-")[-1] for row in rows], fontsize=8)
-    axes["mosaics"].set(title="Supervised recipes on mosaics", ylabel="accuracy (%)", ylim=(0, 112))
-    axes["mosaics"].legend(ncols=3, loc="upper left", frameon=False)
-
-    for code, style in ("L1", "-"), ("L21", "--"):
-        rows = [row for row in saved("comparisons-windows")["rows"] if row["name"].startswith(f"{code},")]
-        sizes = [int(row["name"].split()[1]) for row in rows]
-        for index, group in enumerate(GROUPS):
-            axes["windows"].plot(
-                sizes, [row[group] for row in rows], f"C{index}{style}", label=f"{code}, {group}"
-            )
-    axes["windows"].set(title="Window size", xlabel="window (pixels)", ylabel="accuracy (%)")
-    axes["windows"].legend(ncols=2, fontsize=8, frameon=False)
-
-    rows = saved("comparisons-photographs")["rows"][::-1]
-    names = [row["name"].removeprefix("haddad-natural-") for row in rows]
-    axes["photographs"].barh(names, [row["LCE"] for row in rows], color="C7")
-    axes["photographs"].set(title="Unsupervised recipes on photographs", xlabel="LCE (lower is better)")
-    axes["photographs"].tick_params(axis="y", labelsize=7)
-    return figure
-
-
 if __name__ == "__main__":
     for page in PAGES:
         page.write_text(redrawn(page), encoding="utf-8")
     chart.plot().savefig(DOCS / "images" / "speed.png", dpi=90)
-    plot().savefig(DOCS / "images" / "comparisons.png", dpi=90)
+    for name, plot in comparison_pages.PLOTS.items():
+        plot().savefig(DOCS / "images" / f"{name}.png", dpi=90)
