@@ -22,6 +22,7 @@ BLUR = 1.2  # in cells, over which statistics are averaged
 BRIGHTNESS, CONTRAST, TOLERANCE = 0.6, 0.3, 0.02
 RAREST = 0.01  # the share of the training images' own cells that count as unfamiliar
 TRAINING_CELLS = 4000
+FEW_CELLS = 20  # so few show only half of each statistic's variance
 
 
 class Familiarity(nn.Module):
@@ -44,7 +45,8 @@ class Familiarity(nn.Module):
         noise[:bands] *= BRIGHTNESS
         noise[bands:] *= TOLERANCE
         noise[bands::3] += CONTRAST * torch.randn(TRAINING_CELLS, generator=generator)
-        cells = cells[:, drawn] + noise.to(cells.device)
+        doubt = cells.std(1, correction=0, keepdim=True) * (FEW_CELLS / cells.shape[1]) ** 0.5
+        cells = cells[:, drawn] + noise.to(cells.device) + doubt * torch.randn(noise.shape, generator=generator).to(doubt)
         self.density.fit(cells.T, iterations=8, shrinkage=10, seed=generator)
         self.threshold = float(self.density(cells[None, :, None]).quantile(RAREST))
 

@@ -26,7 +26,7 @@ FAINT = 0.003  # a spread that is only rounding
 CAST = 0.45  # of each channel, as another stain, lamp or season shifts it
 CONTRAST = 0.15  # of the logarithm of a whole image's contrast
 CAST_CHANNELS = 6  # beyond this many, channels no longer shift each on its own
-# Collages are already varied, and their textures differ subtly; but they show the same few samples over again.
+# Collages are already varied, and their textures differ subtly, but they show the same samples over again.
 COLLAGE_NOISE, COLLAGE_CAST, COLLAGE_REPEATS = 0.15, 0.25, 2.5
 MEASURED_ROWS = 16_000  # means and variances need no more
 
