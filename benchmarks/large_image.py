@@ -21,7 +21,7 @@ def measure(name: str, path: Path) -> dict[str, Any]:
     image = sources.gather(0, truth[None]).repeat(1, 1, SIDE // 512, SIDE // 512)
     _, seconds = timed(lambda: model(image))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {"model": name, "seconds": seconds, "GB above the import": (peak - imported) * 1024 / 1e9}
+    return {"work": name, "seconds": seconds, "further GB": (peak - imported) * 1024 / 1e9}
 
 
 def fit(name: str, path: Path) -> None:
@@ -29,12 +29,21 @@ def fit(name: str, path: Path) -> None:
     if name == "default, from a mask":
         image, truth, _ = torchtex.datasets.make_mosaic(samples)
         model = torchtex.fit([image], [truth])
-        model.scorer.setting = model.scorer.setting._replace(
-            stride=1, smoothing=0.3, patch_share=0
-        )  # the most memory
     else:
         model = torchtex.fit_samples(samples, recipe=name)
     model.save(path)
+
+
+def measure_fitting() -> dict[str, Any]:
+    """Its memory is that above the images and their masks."""
+    truth = torchtex.datasets.make_layout("irregular", 5, 500)
+    mosaic = (textures()[:, :500, :500] / 255).gather(0, truth[None])
+    images, masks = [mosaic.repeat(1, 8, 8) for _ in range(10)], [truth.repeat(8, 8) for _ in range(10)]
+    fit = torchtex.fit
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    _, seconds = timed(lambda: fit(images, masks))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {"work": "fit, on ten masks of 4000²", "seconds": seconds, "further GB": (peak - before) * 1024 / 1e9}
 
 
 def main() -> None:
@@ -46,6 +55,7 @@ def main() -> None:
         for name in "default", "default, from a mask", "haddad-brodatz-L4":
             pool.apply(fit, (name, Path(folder, "model")))
             rows.append(pool.apply(measure, (name, Path(folder, "model"))))
+        rows.append(pool.apply(measure_fitting))
     record("large-image", rows)
 
 

@@ -63,7 +63,7 @@ def training_inputs(
             least, count = least.clamp(max=COLLAGE_NOISE), count / COLLAGE_REPEATS
         # A map that stands out by telling the classes apart on its own is spared, as one band of many may be.
         merit = (separation / (separation.mean() + 1e-8) / OUTSTANDING).clamp(min=1)
-        variances.append((least.square() + CELLS_A_MAP * maps / count) / merit.square())
+        variances.append((least / merit).square() + CELLS_A_MAP * maps / count / merit)
     spreads = within * torch.cat(variances).sqrt()
 
     # Whole images differ along a few directions: those seen among these images, colour and contrast.
