@@ -43,7 +43,11 @@ def measure_fitting() -> dict[str, Any]:
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     _, seconds = timed(lambda: fit(images, masks))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {"work": "fit, on ten masks of 4000²", "seconds": seconds, "further GB": (peak - before) * 1024 / 1e9}
+    return {
+        "work": "fit, on ten masks of 4000²",
+        "seconds": seconds,
+        "further GB": (peak - before) * 1024 / 1e9,
+    }
 
 
 def main() -> None:

@@ -29,6 +29,16 @@ def test_fitted_model_with_no_cut(count):
     assert called(model, count, 1, 512, 512)[0].shape == (count, 512, 512)
 
 
+@pytest.mark.parametrize(("count", "launches"), [(1, 490), (64, 800)])
+@pytest.mark.parametrize("source", ["masks", "samples"])
+def test_the_default_from_image_to_labels(source, count, launches):
+    images = list(torch.rand(5, 1, 32, 32))
+    masks = [torch.full((32, 32), label) for label in range(5)]
+    model = torchtex.fit(images, masks) if source == "masks" else torchtex.fit_samples(images, smoothing=6)
+    model.scale = None
+    assert called(model, count, 1, 512, 512)[1].total() <= launches
+
+
 @pytest.mark.parametrize(
     ("name", "launches"),
     [("ring-wedge", 10), ("berkeley", 20), ("gabor", 25), ("mr8", 36), ("even-gabor", 80), ("laws", 3)],

@@ -46,7 +46,11 @@ class Familiarity(nn.Module):
         noise[bands:] *= TOLERANCE
         noise[bands::3] += CONTRAST * torch.randn(TRAINING_CELLS, generator=generator)
         doubt = cells.std(1, correction=0, keepdim=True) * (FEW_CELLS / cells.shape[1]) ** 0.5
-        cells = cells[:, drawn] + noise.to(cells.device) + doubt * torch.randn(noise.shape, generator=generator).to(doubt)
+        cells = (
+            cells[:, drawn]
+            + noise.to(cells.device)
+            + doubt * torch.randn(noise.shape, generator=generator).to(doubt)
+        )
         self.density.fit(cells.T, iterations=8, shrinkage=10, seed=generator)
         self.threshold = float(self.density(cells[None, :, None]).quantile(RAREST))
 
