@@ -14,6 +14,7 @@ Every public name, and the start of its docstring; `help(name)` has the rest. Sh
 # Each heading, and the parts of the package that go under it.
 GROUPS = {
     "[Segmenting](segmenting.md)": ["fitting", "loading", "segmenter", "volumes"],
+    "[Painting](painting.md)": ["trainer"],
     "[Without training](unsupervised.md)": ["clustering"],
     "[Recipes](recipes.md)": ["recipes"],
     "[Files](files.md) and [runs](runs.md)": ["files", "runs"],

@@ -17,8 +17,10 @@ from torchtex.cli import main
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-# Installs, cluster launchers, and the benchmarks, which have their own tests and need outside data.
-NOT_RUN = re.compile(r"\b(venv|pip install|torchrun|srun|sbatch|mpirun|python -m benchmarks)\b")
+# Installs, cluster launchers, windows, and the benchmarks, which have their own tests and need outside data.
+NOT_RUN = re.compile(
+    r"\b(venv|pip install|torchrun|srun|sbatch|mpirun|torchtex paint|python -m benchmarks)\b"
+)
 
 
 @pytest.fixture(scope="module")

@@ -110,4 +110,5 @@ from .textons.kmeans import kmeans as kmeans
 from .textons.mixture import GaussianMixture as GaussianMixture
 from .textons.pca import PCA as PCA
 from .textons.pictures import texton_pictures as texton_pictures
+from .trainer import Trainer as Trainer
 from .volumes.segmenter import VolumeSegmenter as VolumeSegmenter

@@ -61,6 +61,12 @@ def sample_pixels(image: Tensor, count: int) -> Tensor:
     return image[..., ::step, ::step].flatten(-2)
 
 
+def usual_pixel(images: Sequence[Tensor]) -> Tensor:
+    """`(C, 1, 1)`: each channel's median in `(1, C, H, W)` images."""
+    pixels = torch.cat([sample_pixels(image[0], 4096) for image in images], 1)
+    return pixels.where(pixels.isfinite(), torch.nan).nanmedian(1).values.nan_to_num()[:, None, None]
+
+
 def data_bars(batch: Tensor) -> Tensor:
     """`(B, H)`: the rows of a microscope's data bar, along the top or the bottom.
 

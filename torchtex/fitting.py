@@ -12,7 +12,7 @@ from torchtex._precision import single_precision
 from torchtex._preparation import (
     has_flat_class,
     known_pixels,
-    sample_pixels,
+    usual_pixel,
     with_same_channels,
     without_bars,
 )
@@ -54,7 +54,7 @@ def fit(
     `(C, D, H, W)` volumes with `(D, H, W)` masks give a `VolumeSegmenter`. Their voxels are cubes, or have
     the `spacing` (z, y, x).
     """
-    images, masks = _listed(images, "images"), _listed(masks, "masks")
+    images, masks = listed(images, "images"), listed(masks, "masks")
     if spacing is None and (getattr(images[0], "ndim", 0), getattr(masks[0], "ndim", 0)) == (4, 3):
         spacing = 1, 1, 1
     named = _named(images, "images", "C, H, W" if spacing is None else "C, D, H, W")
@@ -77,7 +77,7 @@ def fit_samples(
     progress: bool = True,
 ) -> Segmenter:
     """Learn class i from `samples[i]`: a `(C, H, W)` image of that texture alone, or a list of them."""
-    named, masks, groups = {}, [], _listed(samples, "samples")
+    named, masks, groups = {}, [], listed(samples, "samples")
     for label, group in enumerate(groups):
         name = f"samples[{label}]"
         images = _named(group, name) if isinstance(group, Sequence) else {name: image_tensor(group, name)}
@@ -112,16 +112,16 @@ def class_indices(
     return indices, values
 
 
-def _listed(items: Iterable, name: str) -> list:
+def listed(items: Iterable, name: str) -> list:
     if isinstance(items, str) or not isinstance(items, Iterable):
         raise TypeError(f"{name} must be a list of tensors, got {type(items).__name__}")
-    if not (listed := list(items)):
-        raise ValueError(f"{name} must not be empty, got {listed}")
-    return listed
+    if not (found := list(items)):
+        raise ValueError(f"{name} must not be empty, got {found}")
+    return found
 
 
 def _named(images: Iterable[Array], name: str, axes: str = "C, H, W") -> dict[str, Tensor]:
-    named = {f"{name}[{index}]": image for index, image in enumerate(_listed(images, name))}
+    named = {f"{name}[{index}]": image for index, image in enumerate(listed(images, name))}
     return {key: image_tensor(image, key, axes) for key, image in named.items()}
 
 
@@ -141,7 +141,7 @@ def _fit(
     samples: bool,
 ) -> Segmenter:
     generator, images = as_generator(seed), with_same_channels(named)
-    smoothing = _stated_smoothing(smoothing, recipe)
+    smoothing = stated_smoothing(smoothing, recipe)
     model = Segmenter(recipe, images[0].shape[1], len(values)).to(images[0].device)
     masks = [mask.where(known_pixels(image)[0].cpu(), -1) for image, mask in zip(images, masks, strict=True)]
     model.skips_bars = not has_flat_class(images, masks, len(values))
@@ -181,7 +181,7 @@ def _fit_volumes(
     progress: bool,
     spacing: Sequence[float],
 ) -> VolumeSegmenter:
-    generator, smoothing = as_generator(seed), _stated_smoothing(smoothing, recipe)
+    generator, smoothing = as_generator(seed), stated_smoothing(smoothing, recipe)
     tall = with_same_channels({name: volume.flatten(1, 2) for name, volume in named.items()})
     volumes = [image[0].unflatten(1, mask.shape[:2]) for image, mask in zip(tall, masks, strict=True)]
     model = VolumeSegmenter(recipe, len(volumes[0]), len(values), spacing).to(volumes[0].device)
@@ -206,7 +206,7 @@ def _fit_volumes(
     return model
 
 
-def _stated_smoothing(smoothing: float | None, recipe: Recipe) -> float | None:
+def stated_smoothing(smoothing: float | None, recipe: Recipe) -> float | None:
     if smoothing is not None:
         return checked_smoothing(smoothing)
     return 0.0 if recipe.label == "nearest" else None
@@ -215,12 +215,6 @@ def _stated_smoothing(smoothing: float | None, recipe: Recipe) -> float | None:
 def _check_classes(masks: Sequence[Tensor], values: Tensor) -> None:
     if len(empty := values[class_counts(masks, len(values)) == 0]):
         raise ValueError(f"class {int(empty[0])} has no pixels: its images are NaN or infinite there")
-
-
-def usual_pixel(images: Sequence[Tensor]) -> Tensor:
-    """`(C, 1, 1)`: each channel's median in `(1, C, H, W)` images."""
-    pixels = torch.cat([sample_pixels(image[0], 4096) for image in images], 1)
-    return pixels.where(pixels.isfinite(), torch.nan).nanmedian(1).values.nan_to_num()[:, None, None]
 
 
 def _calibrate(model: Segmenter, examples: Sequence[Example]) -> None:

@@ -15,6 +15,7 @@ from torchtex._version import VERSION
 
 COMMANDS: tuple[str, ...] = (
     "demo",
+    "paint",
     "fit",
     "segment",
     "boundaries",

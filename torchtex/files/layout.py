@@ -30,6 +30,7 @@ class Style(NamedTuple):
     band_names: Sequence[str] = ()  # one for each plane
     class_names: Mapping[int, str] = {}  # by the value in the tiles, or in RGB ones by 0xRRGGBB
     colours: Mapping[int, int] = {}  # 0xRRGGBB by value. They become the palette of 8-bit tiles
+    declared: bool = False  # whether every TIFF states `no_data`, and not only a map
 
     def palette(self, tile: np.ndarray) -> np.ndarray | None:
         if not self.colours or tile.ndim > 2 or tile.dtype != np.uint8:

@@ -31,6 +31,8 @@ def write_tiff(file: BinaryIO, result: Result) -> None:
     else:
         axes += "CYX" if style.planes else "YXS" if rgb else "YX"
     options |= {"ImageJ": _as_imagej, "OME": _as_ome}.get(kind, _as_plain)(result, axes)
+    if style.no_data is not None and (style.declared or result.source.geotags):
+        options.setdefault("extratags", []).append(("GDAL_NODATA", "s", 0, str(style.no_data), True))
 
     pages, count = range(len(layout.sizes)), math.prod(shape)
     big = sum(math.prod(result.page_shape(page)) for page in pages) * first.itemsize > PLAIN_TIFF_BYTES
@@ -102,8 +104,6 @@ def _as_plain(result: Result, axes: str) -> dict[str, Any]:
     """Names go where GDAL, and so QGIS, looks for them."""
     source, style = result.source, result.style
     tags, items = [*source.geotags], ElementTree.Element("GDALMetadata")
-    if source.geotags and style.no_data is not None:
-        tags.append(("GDAL_NODATA", "s", 0, str(style.no_data), True))
     for band, name in enumerate(style.band_names):
         ElementTree.SubElement(
             items, "Item", name="DESCRIPTION", sample=str(band), role="description"

@@ -66,12 +66,14 @@ def process_files(
     shared: bool = True,
     progress: bool = True,
     on_error: Callable[[Exception], object] | None = None,
+    on_progress: Callable[[float], object] = lambda _: None,
 ) -> Report:
     """Write the job's result for each image in some files and folders, except those that are up to date.
 
     `pixel_size`, such as "0.2um" or "5,0.2,0.2um", replaces the files' own. With `stack`, a TIFF's layers are
     pages; `layers="bands"` says that unnamed ones are bands. With `shared`, the ranks that `torchrun` starts
     each take a share. Each bad file is passed to `on_error`; without one, an error follows the other files.
+    `on_progress` gets the share of the pixels that is done, and may raise an exception to stop the run.
     """
     if not isinstance(job, Job):
         raise TypeError(f"job must be one of the jobs in torchtex.runs, got {type(job).__name__}")
@@ -88,7 +90,7 @@ def process_files(
         progress=progress,
         on_error=on_error or (lambda _: None),
     )
-    report = Run(job, survey, device, workers, objects).complete()
+    report = Run(job, survey, device, workers, objects).complete(on_progress)
     if report.failed and not on_error:
         causes = list(report.failed.values())
         raise ValueError(f"the rest are done, but {len(causes)} files failed: {'; '.join(causes[:5])}")
@@ -124,11 +126,11 @@ class Run:
         self.maps: dict[Path, Stamp] = {}
         self.unfinished: list[Path] = []  # inputs that other ranks are still at work on
 
-    def complete(self) -> Report:
+    def complete(self, on_progress: Callable[[float], object] = lambda _: None) -> Report:
         plan, survey = self.plan, self.survey
         plan.make_room()
         try:
-            self._compute()
+            self._compute(on_progress)
             ready = self.report.written.keys() | (self.report.kept.keys() & survey.share)
             drawn = {task.path: task for task in plan.overlays if task.path in ready}
             self._each("overlays", draw_overlay, drawn)
@@ -144,18 +146,20 @@ class Run:
     def _pipeline(self, tasks: list[Task], gpu: torch.device | None) -> Pipeline:
         return Pipeline(self.job, gpu, *threads_and_processes(self.job, tasks, bool(gpu), self.workers))
 
-    def _compute(self) -> None:
+    def _compute(self, on_progress: Callable[[float], object]) -> None:
         if not (due := self.plan.due):
             return
-        pixels, lock = sum(task.header.pixels for task in due), Lock()
+        pixels, done, lock = sum(task.header.pixels for task in due), 0, Lock()
         with (
             self._pipeline(due, self.gpu) as pipeline,
             progress_bar(f"0/{len(due)} files", pixels, "pixels", self.survey.progress) as bar,
         ):
 
-            def advance(pixels: int) -> None:
+            def advance(more: int) -> None:
+                nonlocal done
                 with lock:
-                    bar.update(pixels)
+                    bar.update(more)
+                    on_progress((done := done + more) / pixels)
 
             for count, (task, failure) in enumerate(pipeline.run(due, advance), 1):
                 if failure is None:
@@ -169,6 +173,7 @@ class Run:
                     del self.report.kept[task.path]
                     self.survey.fail(task.path, _explained(task, str(failure)))
                 bar.set_description_str(f"{count}/{len(due)} files", refresh=False)
+                advance(0)  # on this thread, where an exception ends the run
 
     def _each(self, name: str, function: Callable[[Job, Any], None], items: Mapping[Path, Any]) -> None:
         """Work for the CPU on written results. A failure goes under its item's path."""

@@ -96,9 +96,7 @@ def fit_to_slabs(
 
     for index, (slab, (_, _, mask, folds)) in enumerate(zip(slabs, lessons, strict=True)):
         stacked = _held_out_surroundings(model, first, slab, folds)
-        lessons[index] = Lesson(
-            View(describe(stacked)), other_views(describe, stacked, generator), mask, folds
-        )
+        lessons[index] = Lesson(View(describe(stacked)), other_views(describe, stacked), mask, folds)
         advance()
     second = Committee(sum(map(len, scorer.kinds)), planes.units, model.classes, generator).to(
         model.fill.device

@@ -57,9 +57,7 @@ def teach(
     masks, lessons = [mask for _, mask in examples], []
     for image, mask, folds in zip(images, masks, fold_maps(masks, scorer.classes), strict=True):
         bands = scorer.bands(image)
-        lessons.append(
-            Lesson(View(scorer.levels(bands)), other_views(scorer.levels, bands, generator), mask, folds)
-        )
+        lessons.append(Lesson(View(scorer.levels(bands)), other_views(scorer.levels, bands), mask, folds))
     committee, trained = _trained(scorer, lessons, generator, advance, collaged=False)
     install(scorer, committee, class_bias(committee, lessons, trained))
     return committee, lessons

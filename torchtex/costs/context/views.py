@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
@@ -27,9 +26,7 @@ class View(NamedTuple):
         return vectors_at(self.levels, (y + 0.5) * self.zoom[0] - 0.5, (x + 0.5) * self.zoom[1] - 0.5)
 
 
-def other_views(
-    describe: Callable[[Tensor], Levels], bands: Tensor, generator: torch.Generator
-) -> Iterator[View]:
+def other_views(describe: Callable[[Tensor], Levels], bands: Tensor) -> Iterator[View]:
     """One view of `(1, C, H, W)` for each of `ZOOMS`."""
     height, width = bands.shape[2:]
     level, softening = bands.mean((2, 3), keepdim=True), gaussian_blur(bands, 1.0) - bands

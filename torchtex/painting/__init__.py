@@ -1,0 +1,1 @@
+"""Painting strokes in napari. Only `canvas`, `studio`, `class_table` and `panel` need the extra `napari`."""
