@@ -11,6 +11,7 @@ import pytest
 import tifffile
 import torch
 from PIL import Image
+from qtpy.compat import isalive
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QWidget
@@ -19,10 +20,14 @@ import torchtex
 from tests.scenes import disc, grain
 from tests.sources import ROOT
 from torchtex.cli import main
-from torchtex.painting.panel import open_window
+from torchtex.painting.panel import Panel, open_window
 from torchtex.painting.studio import Button, Studio
 
 TRUTH = 1 + disc().numpy()
+
+(plugins := npe2.PluginManager.instance()).discover()
+if "torchtex" not in plugins:  # as in a checkout that is not installed
+    plugins.register(npe2.PluginManifest.from_file(ROOT / "torchtex/painting/napari.yaml"))
 
 
 def texture(truth=TRUTH):
@@ -34,6 +39,10 @@ class User:
         self.panel, self.studio, self.answers = panel, panel.studio, answers
         self.viewer, self.layers = panel.studio.viewer, panel.studio.viewer.layers
         self.wait()
+
+    @property
+    def closed(self):
+        return not (isalive(self.studio.window) and self.studio.window.isVisible())
 
     @property
     def message(self):
@@ -81,7 +90,7 @@ class User:
         self.studio.window.close()
         self.wait()
         assert not self.answers
-        return not self.studio.window.isVisible()
+        return self.closed
 
 
 @pytest.fixture
@@ -99,7 +108,8 @@ def user(monkeypatch):
     yield at
     for one in users:
         answers[:] = [Button.Discard]
-        one.viewer.close()
+        if not one.closed:
+            one.viewer.close()
     for error in crashes:
         raise error
 
@@ -156,9 +166,6 @@ def test_paint_save_close_reopen_and_segment_a_folder(user, images, tmp_path):
 
 
 def test_the_sample_from_the_menu(user):
-    manager = npe2.PluginManager.instance()
-    if "torchtex" not in manager:
-        manager.register(npe2.PluginManifest.from_file(ROOT / "torchtex/painting/napari.yaml"))
     viewer = napari.Viewer()
     dock, panel = viewer.window.add_plugin_dock_widget("torchtex", "Paint and segment")
     you = user(panel)
@@ -192,8 +199,6 @@ def test_the_sample_from_the_menu(user):
 
 
 def test_layers_deleted_or_changed_during_a_fit(user, monkeypatch):
-    from torchtex.painting.panel import Panel
-
     viewer = napari.Viewer()
     image = viewer.add_image(texture())
     viewer.window.add_dock_widget(panel := Panel(viewer))

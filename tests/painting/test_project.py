@@ -111,7 +111,8 @@ def test_images_and_classes_keep_apart(images, tmp_path):
     FILES["colour.jpg"](tmp_path / "A.jpg")
     project.add_pictures(pictures_in([images / "b.png", tmp_path / "A.jpg"]))
     assert [picture.name for picture in project.pictures] == ["a", "b", "A 2"]
-    assert project.classes[project.add_class("pore")].name == "pore 2"
+    value = project.add_class("pore")
+    assert project.classes[value].name == "pore 2"
     with pytest.raises(ValueError, match="has 2 bands but a has 1"):
         project.add_pictures([Picture.of_bands("c", PIXELS[:2])])
 

@@ -1,5 +1,6 @@
 """Images, classes and strokes, and the folder that they are saved in."""
 
+import copy
 import json
 import os
 import re
@@ -62,7 +63,7 @@ class Project:
             reach = int(0.6 * depth.max())
             picture.strokes[y - 2 : y + 3, x - reach : x + reach] = project.add_class(name)
         project.pictures, project.is_sample = [picture], True
-        project._note_saved({picture: picture.digest()})
+        project._count_as_saved()
         return project
 
     @classmethod
@@ -91,7 +92,7 @@ class Project:
             project.pictures.append(picture)
             project._files[mask] = signature(mask)
         project._files[folder / INDEX] = signature(index)
-        project._note_saved({picture: picture.digest() for picture in project.pictures})
+        project._count_as_saved()
         return project
 
     def add_pictures(self, pictures: Iterable[Picture]) -> list[Picture]:
@@ -146,7 +147,7 @@ class Project:
 
     def save_strokes(self, folder: Path) -> None:
         """Every image gets a mask, so that the folders pair. Nobody else's file is replaced."""
-        folder, pictures, classes = folder.resolve(), list(self.pictures), self.classes
+        folder, pictures, classes = folder.resolve(), list(self.pictures), copy.deepcopy(self.classes)
         masks = {picture: _mask_path(folder, picture) for picture in pictures}
         sources = {
             picture: _path(picture) or folder / IMAGES / f"{picture.name}.ome.tif" for picture in pictures
@@ -187,7 +188,7 @@ class Project:
         }
         write_atomically(folder / INDEX, json.dumps(index, indent=1).encode())
         self.folder, self._files[folder / INDEX] = folder, signature(folder / INDEX)
-        self._note_saved(digests)
+        self._saved, self._saved_classes = digests, repr(classes)
 
     def named(self, model: Segmenter) -> Segmenter:
         """The model, with the classes' names and colours."""
@@ -201,8 +202,9 @@ class Project:
         check_replaceable(folder / MODEL)
         self.named(model).save(folder / MODEL)
 
-    def _note_saved(self, digests: dict[Picture, bytes]) -> None:
-        self._saved, self._saved_classes = digests, repr(self.classes)
+    def _count_as_saved(self) -> None:
+        self._saved = {picture: picture.digest() for picture in self.pictures}
+        self._saved_classes = repr(self.classes)
 
 
 def _path(picture: Picture) -> Path | None:
