@@ -53,8 +53,9 @@ def fitting(on: Setting) -> float:
 
 def clustering(on: Setting) -> float:
     batch = inputs.mosaic(on.case(16), CLASSES)
-    on_cpu, on_device = (on.ms(partial(torchtex.cluster, b, CLASSES), 0) for b in (batch.cpu(), batch))
-    return on_cpu / on_device
+    torchtex.cluster(batch[:1].cpu(), CLASSES)  # compiles
+    on_cpu = timed(partial(torchtex.cluster, batch.cpu(), CLASSES))[1]
+    return 1000 * on_cpu / on.ms(partial(torchtex.cluster, batch, CLASSES), 1)
 
 
 def boundaries(on: Setting) -> float:

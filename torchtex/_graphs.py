@@ -185,7 +185,9 @@ def _identity(value: Any) -> Hashable:
     if isinstance(value, Tensor):
         return value.data_ptr(), value.shape, value.stride(), value.dtype
     if isinstance(value, nn.Module):
-        return type(value), _identity({k: v for k, v in vars(value).items() if k not in _MODULE_INTERNALS})
+        return id(type(value)), _identity(
+            {k: v for k, v in vars(value).items() if k not in _MODULE_INTERNALS}
+        )
     if isinstance(value, dict):
         return *value, *map(_identity, value.values())
     if isinstance(value, (list, tuple)):

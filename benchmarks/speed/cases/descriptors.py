@@ -155,7 +155,7 @@ def patches(at: Case, side: int = 7) -> Contest:
     return Contest(partial(torchtex.Patches(side), batch), peers)
 
 
-@operator("CIELAB", "smoothed_cielab", wraps="kornia")
+@operator("CIELAB", "smoothed_cielab")
 def cielab(at: Case) -> Contest:
     batch = inputs.colour(at)
     pixels = array(batch[0].movedim(0, 2).contiguous())

@@ -58,7 +58,7 @@ def edge_cut(at: Case) -> Contest:
     return Contest(partial(torchtex.edge_cut, inputs.truth(at, 5)[0], torch.stack([across, down]).abs(), 15))
 
 
-@operator("connected_regions", wraps="SciPy")
+@operator("connected_regions")
 def connected_regions(at: Case) -> Contest:
     return Contest(partial(torchtex.connected_regions, inputs.labels(at, 5)[0]))
 
