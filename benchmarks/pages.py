@@ -19,6 +19,7 @@ DIGITS = {
     "energy, % above the cut's": 2,
     "covering": 3,
     "seconds": 2,
+    "million voxels a second": 2,
     "peak GB": 2,
     "% as untiled": 2,
     "% as untiled on the seams": 2,

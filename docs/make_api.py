@@ -13,8 +13,9 @@ Every public name, and the start of its docstring; `help(name)` has the rest. Sh
 """
 # Each heading, and the parts of the package that go under it.
 GROUPS = {
-    "[Segmenting](segmenting.md)": ["fitting", "loading", "segmenter", "volumes"],
+    "[Segmenting](segmenting.md)": ["fitting", "loading", "segmenter"],
     "[Painting](painting.md)": ["trainer"],
+    "[Volumes](volumes.md)": ["volumes"],
     "[Without training](unsupervised.md)": ["clustering"],
     "[Recipes](recipes.md)": ["recipes"],
     "[Files](files.md) and [runs](runs.md)": ["files", "runs"],

@@ -168,6 +168,7 @@ def _fit(
     return model
 
 
+@sharing_cores()
 @single_precision()
 @torch.inference_mode(False)
 @torch.no_grad()

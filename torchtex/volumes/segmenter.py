@@ -13,7 +13,6 @@ from torchtex._checks import check_same_device
 from torchtex._preparation import known_pixels, with_channels
 from torchtex._tiles import Tile, even_side, round_up, tiles
 from torchtex.costs.context.scorer import ContextScorer
-from torchtex.costs.scorer import GRID
 from torchtex.cues.cues import whole_cells
 from torchtex.cues.depth import widened, within
 from torchtex.features.missing import fill_missing
@@ -65,7 +64,7 @@ class VolumeSegmenter(Segmenter):
     @property
     def halo(self) -> tuple[int, int, int]:
         """The slices, rows and columns around a block that its labels depend on."""
-        across = round_up(self.scorer.radius, GRID)
+        across = round_up(self.scorer.radius, self.scorer.grid)
         return self.depth_scorer.radius + RELAXED_SLICES, across, across
 
     def forward(self, batch: Array) -> Tensor:
@@ -89,17 +88,16 @@ class VolumeSegmenter(Segmenter):
         """Refuse voxels far from the model's: a file's `Spacing`, or `(z, y, x)` in the model's own unit."""
         z, y, x = self.spacing
         own = Spacing(y, x, self.unit, z)
-        if not isinstance(spacing, Spacing):
-            z, y, x = checked_spacing(spacing)
-            own = own._replace(unit=self.unit or "m")  # any unit, so that sizes compare and not only shapes
-            stretch, spacing = own.stretch(Spacing(y, x, own.unit, z)), Spacing(y, x, self.unit, z)
-        else:
+        if isinstance(spacing, Spacing):
             stretch = own.stretch(spacing)
+        else:
+            sides = checked_spacing(spacing)
+            stretch = max(max(a / b, b / a) for a, b in zip(sides, self.spacing, strict=True))
+            spacing = Spacing(*sides[1:], self.unit, sides[0])
         if stretch > MOST_STRETCH:
             raise ValueError(
-                f"the volume's spacing is {spacing}, but the model learnt from voxels of "
-                f"{own._replace(unit=self.unit)}, which differ {stretch:.3g} times; resample the volume, "
-                "correct its spacing, or fit a model to volumes like it"
+                f"the volume's spacing is {spacing}, but the model learnt from voxels of {own}, which differ "
+                f"{stretch:.3g} times; resample it, correct its spacing, or fit a model to ones like it"
             )
 
     def block(
@@ -113,7 +111,7 @@ class VolumeSegmenter(Segmenter):
 
         "indices" (int16, into `values`, and -1 where missing), "known" and "unfamiliar" are `(d, H, W)`;
         "costs" and "probabilities" are `(classes, d, H, W)`. A block of a larger volume needs its `halo`,
-        a start on multiples of 64 rows and columns, and as `curves` the `brightness` of the whole's voxels.
+        a corner on multiples of `scorer.grid`, and as `curves` the `brightness` of the whole's voxels.
         """
         volume = with_channels(volume.transpose(0, 1), self.channels).transpose(0, 1)
         curves = self.brightness(sample_voxels(volume)) if curves is None else curves
@@ -147,7 +145,7 @@ class VolumeSegmenter(Segmenter):
     def _blocks(self, shape: Sequence[int], slices: slice) -> Iterator[Tile]:
         deep, across, _ = self.halo
         pixels = PLANE_FLOATS // self.scorer.floats_a_pixel
-        _, rows, columns = tile_sides((1, *shape[1:]), pixels, across, GRID)
+        _, rows, columns = tile_sides((1, *shape[1:]), pixels, across, self.scorer.grid)
         plane = min(rows + 2 * across, shape[1]) * min(columns + 2 * across, shape[2])
         count = min(max(BLOCK_COSTS // (self.classes * plane), BLOCK_SLICES[0]), BLOCK_SLICES[1])
         length = slices.stop - slices.start
