@@ -70,15 +70,15 @@ def file_name(arguments: argparse.Namespace) -> str:
 
 
 def kept_rows(arguments: argparse.Namespace) -> list[Row]:
-    """The saved rows that this run adds to. One file never mixes machines."""
-    folder = arguments.output or RESULTS
-    before = saved(file_name(arguments), folder)
+    """The saved rows that this run adds to. Those from other hardware say which, and no operator mixes two."""
+    before = saved(file_name(arguments), arguments.output or RESULTS)
     if before["machine"] == machine():
         return before["rows"]
-    if before["rows"] and (arguments.only or arguments.at):
-        path = folder / f"{file_name(arguments)}.json"
-        raise ValueError(f"{path} is from other hardware or versions; use --output, or time everything")
-    return []
+    if before["rows"] and arguments.at:
+        raise ValueError(
+            "the saved rows are from other hardware or versions; use --output, or leave out --at"
+        )
+    return [{"cpu": before["machine"]["cpu"]} | row for row in before["rows"]] if arguments.only else []
 
 
 def run(plan: Mapping[str, Sequence[Case]], kept: Sequence[Row], arguments: argparse.Namespace) -> list[Row]:

@@ -31,8 +31,11 @@ def cases_of(device: str) -> dict[str, dict[str, Row]]:
 
 def hardware() -> Table:
     machine = saved("speed-cpu")["machine"]
-    versions = ", ".join(f"{name.split('-python')[0]} {machine['versions'][name]}" for name in LIBRARIES)
-    return _table(["Processor", "Threads", "Versions"], [[machine["cpu"], str(machine["threads"]), versions]])
+    libraries = [name for name in LIBRARIES if name in machine["versions"]]
+    versions = ", ".join(f"{name.split('-python')[0]} {machine['versions'][name]}" for name in libraries)
+    others = sorted({row["cpu"] for row in saved("speed-cpu")["rows"] if "cpu" in row})
+    rows = [[machine["cpu"], str(machine["threads"]), versions], *([f"† {cpu}", "", ""] for cpu in others)]
+    return _table(["Processor", "Threads", "Versions"], rows)
 
 
 def peers() -> Table:
@@ -42,7 +45,7 @@ def peers() -> Table:
             base, small, worst = cases[BASE], cases.get("64x64"), min(ratios, key=ratios.__getitem__)
             rows.append(
                 [
-                    _name(name) + " \\*" * bool(OPERATORS[name].wraps),
+                    _name(name) + " \\*" * bool(OPERATORS[name].wraps) + _mark(base),
                     figure(base["ms"]),
                     figure(base["first call ms"]),
                     f"{base['MB']:,.0f}",
@@ -71,7 +74,9 @@ def others() -> Table:
     listed: dict[str, list[str]] = {group: [] for group in GROUPS if group != "commands"}
     for name, cases in cases_of("cpu").items():
         if OPERATORS[name].group in listed and name != RECIPES and not speed_ups(cases.values()):
-            listed[OPERATORS[name].group].append(f"{_name(name)} {figure(cases[BASE]['ms'])}")
+            listed[OPERATORS[name].group].append(
+                f"{_name(name)}{_mark(cases[BASE])} {figure(cases[BASE]['ms'])}"
+            )
     return _table(["Group", "Milliseconds"], [[group, "; ".join(times)] for group, times in listed.items()])
 
 
@@ -134,7 +139,7 @@ def floors() -> Table:
             limit = f"{floor['GB/s']:.0f} GB/s" if by_memory else f"{floor['GFLOP/s']:.0f} GFLOP/s"
             counts = [f"{floor[count] / 2048**2:,.0f}" for count in ("bytes", "operations")]
             times = [figure(value) for value in (floor_ms(row), row["ms"], row["ms"] / floor_ms(row))]
-            rows.append([_name(name), *counts, limit, *times])
+            rows.append([_name(name) + _mark(row), *counts, limit, *times])
     return _table(["Operator", "Bytes:", "Operations:", "Bound by", "Floor, ms:", "ms:", "Ratio:"], rows)
 
 
@@ -183,6 +188,10 @@ def _table(header: Sequence[str], rows: Iterable[list[str]]) -> Table:
     """A heading that ends in a colon is that of a column of numbers."""
     rule = ["---:" if name.endswith(":") else "---" for name in header]
     return [[name.removesuffix(":") for name in header], rule, *rows]
+
+
+def _mark(row: Row) -> str:
+    return " †" * ("cpu" in row)
 
 
 def _name(operator: str) -> str:

@@ -7,7 +7,7 @@ from types import ModuleType
 import torchtex
 from benchmarks.__main__ import main
 from benchmarks.common import RESULTS
-from benchmarks.speed.cases import OPERATORS, UNTIMED
+from benchmarks.speed.cases import OPERATORS, TIMED_ELSEWHERE, UNTIMED
 from benchmarks.speed.table import Case
 from torchtex.cli import COMMANDS
 
@@ -19,7 +19,7 @@ def public_names(module=torchtex):
 
 
 def test_every_public_name_and_command_is_timed():
-    public, timed = set(public_names()), set(OPERATORS)
+    public, timed = set(public_names()), set(OPERATORS) | TIMED_ELSEWHERE
     covered = {name for operator in OPERATORS.values() for name in operator.covers}
     assert public - timed - covered == UNTIMED
     assert covered <= public

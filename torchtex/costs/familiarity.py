@@ -20,7 +20,7 @@ BLUR = 1.2  # in cells, over which statistics are averaged
 # The spread that training adds, since the next image is lit otherwise: to the bands, to the logarithm of
 # contrast at all scales together, and to each statistic on its own.
 BRIGHTNESS, CONTRAST, TOLERANCE = 0.6, 0.3, 0.02
-RAREST = 0.01  # the share of the training images' own cells that count as unfamiliar
+RAREST = 0.02  # the share of the training images' own cells that count as unfamiliar
 TRAINING_CELLS = 4000
 FEW_CELLS = 20  # so few show only half of each statistic's variance
 

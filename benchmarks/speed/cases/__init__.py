@@ -5,7 +5,7 @@ from importlib import import_module
 from benchmarks.speed.table import OPERATORS
 
 GROUPS = ("descriptors", "textons", "histograms", "labelling", "segmenting", "boundaries", "scores")
-GROUPS += ("data", "commands")
+GROUPS += ("measuring", "data", "commands")
 for group in GROUPS:
     import_module(f"{__name__}.{group}")
 
@@ -20,6 +20,10 @@ UNTIMED = {
     "RECIPES",
     "Recipe",
     "Report",
+    "Spacing",
 }
 
-__all__ = ["OPERATORS", "UNTIMED"]
+# They need a download or a display, so `benchmarks/deep.py` and `benchmarks/painting.py` time them.
+TIMED_ELSEWHERE = {"Pretrained", "torchtex paint"}
+
+__all__ = ["OPERATORS", "TIMED_ELSEWHERE", "UNTIMED"]

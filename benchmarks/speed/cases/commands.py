@@ -13,10 +13,12 @@ LINES = {
     "fit": {"": "--samples {root}/samples -o model --device {device}"},
     "segment": {
         "model": "{root}/images --model {root}/model -o out --device {device}",
+        "objects": "{root}/images --model {root}/model -o out --objects --pixel-size 1um --device {device}",
         "classes": "{root}/images --classes 5 -o out --device {device}",
     },
     "boundaries": {"": "{root}/images -o out --device {device}"},
     "features": {"": "{root}/images --descriptor ring-wedge -o out --device {device}"},
+    "measure": {"": "{root}/images --regions {root}/truth -o table.csv --device {device}"},
     "evaluate": {
         "labels": "labels {root}/labels {root}/truth",
         "regions": "regions {root}/labels {root}/truth",

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import tifffile
 import torch
 from PIL import Image
 from scipy.io import savemat
@@ -16,7 +17,7 @@ from benchmarks.speed.table import ONE_SIZE, Case, Contest, Peer, Size, operator
 from torchtex import datasets, metrics, runs
 
 FILES = 8  # in each folder
-JOBS = ("Cluster", "Boundaries", "Features")
+JOBS = ("Cluster", "Boundaries", "Features", "Measure")
 
 
 def write(path: Path, pixels: torch.Tensor) -> Path:
@@ -61,6 +62,16 @@ def read_mask(at: Case) -> Contest:
     return Contest(partial(torchtex.read_mask, path), {"OpenCV": peer})
 
 
+for name in "read_volume", "read_volume_mask", "read_spacing":
+
+    @operator(name, sizes=ONE_SIZE, wraps="its decoders")
+    def read_stack(at: Case, name: str = name) -> Contest:
+        """Eight slices, as ImageJ saves them."""
+        path, slices = inputs.scratch() / "stack.tif", array(inputs.truth(Case(at.size, FILES), 5).byte())
+        tifffile.imwrite(path, slices, imagej=True, metadata={"axes": "ZYX", "spacing": 2, "unit": "um"})
+        return Contest(partial(getattr(torchtex, name), path))
+
+
 @operator("evaluate", sizes=ONE_SIZE, vary={"kind": ("regions", "boundaries")})
 def evaluate(at: Case, kind: str = "labels") -> Contest:
     root = folders(at.size)
@@ -68,12 +79,11 @@ def evaluate(at: Case, kind: str = "labels") -> Contest:
     return Contest(partial(torchtex.evaluate, kind, results, root / "truth"))
 
 
-@operator("process_files", "Segment", "Cluster", "Boundaries", "Features", sizes=ONE_SIZE, vary={"job": JOBS})
+@operator("process_files", "Segment", *JOBS, sizes=ONE_SIZE, vary={"job": JOBS})
 def process_files(at: Case, job: str = "Segment") -> Contest:
     root = folders(at.size)
-    argument = {"Segment": root / "model", "Cluster": 5, "Boundaries": "default", "Features": "ring-wedge"}[
-        job
-    ]
+    arguments = {"Segment": root / "model", "Cluster": 5, "Boundaries": "default", "Features": "ring-wedge"}
+    argument = arguments.get(job)
     run = partial(runs.process_files, device=at.device, progress=False)
     return Contest(partial(calls.saved_afresh, run, getattr(runs, job)(argument), root / "images"))
 

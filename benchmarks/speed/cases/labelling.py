@@ -40,6 +40,11 @@ def diagonal_expansion(at: Case) -> Contest:
     return Contest(partial(torchtex.alpha_expansion, *costs_and_weight(at, 5), connectivity=8))
 
 
+@operator("relax", sizes=TO_2048, vary={"classes": CLASSES})
+def relax(at: Case, classes: int = 5) -> Contest:
+    return Contest(partial(torchtex.relax, *costs_and_weight(at, classes)))
+
+
 @operator("potts_energy", sizes=TO_2048)
 def potts_energy(at: Case) -> Contest:
     (costs, weight), labels = costs_and_weight(at, 5), inputs.labels(at, 5)

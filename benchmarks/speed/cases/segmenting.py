@@ -13,9 +13,11 @@ from benchmarks.speed.agreement import Check, as_good, same
 from benchmarks.speed.peers import banks, windows
 from benchmarks.speed.peers.segmenting import Forest, kmeans_peer
 from benchmarks.speed.table import (
+    BASE,
     CLASSES,
     ONE_SIZE,
     SMALL,
+    TENTH,
     TO_2048,
     TO_4096,
     Case,
@@ -62,6 +64,46 @@ def segmenter(at: Case, classes: int = 5) -> Contest:
         peers = {"forest": Peer(lambda: np.stack([forest(image) for image in batch]))}
         return Contest(partial(model, batch), peers, errors_no_more(at, classes))
     return Contest(partial(model, batch))
+
+
+@operator("Segmenter, from a mask", sizes=TO_2048)
+def mask_segmenter(at: Case) -> Contest:
+    model, batch = mask_model(at.device), inputs.mosaic(at, 5)
+    return Contest(partial(model, batch))
+
+
+@cache
+def mask_model(device: str) -> torchtex.Segmenter:
+    at = Case(device=device)
+    return torchtex.fit(inputs.mosaic(at, 5), inputs.truth(at, 5))
+
+
+for name in "probabilities", "unfamiliarity":
+
+    @operator(f"Segmenter.{name}")
+    def trust(at: Case, name: str = name) -> Contest:
+        return Contest(partial(getattr(mask_model(at.device), name), inputs.mosaic(at, 5)))
+
+
+@operator("VolumeSegmenter", sizes=(SMALL, BASE))
+def volume_segmenter(at: Case) -> Contest:
+    """Eight slices. `benchmarks/volumes.py` has a peer."""
+    volume = inputs.mosaic(at, 5)[:, :, None].repeat(1, 1, 8, 1, 1)
+    return Contest(partial(volume_model(at.device), volume))
+
+
+@cache
+def volume_model(device: str) -> torchtex.Segmenter:
+    at = Case(SMALL, device=device)
+    return torchtex.fit(inputs.mosaic(at, 5)[:, :, None], inputs.truth(at, 5)[:, None], spacing=(1, 1, 1))
+
+
+@operator("Trainer", sizes=(SMALL, BASE, TENTH))
+def trainer(at: Case) -> Contest:
+    """Describing an image, a first fit to strokes, and its labels. `benchmarks/painting.py` has a peer."""
+    strokes = inputs.truth(at, 5).clone()
+    strokes[:, torch.arange(at.size[0]) % 16 > 0] = -1
+    return Contest(partial(calls.paint_and_label, list(inputs.mosaic(at, 5)), list(strokes)))
 
 
 @operator("fit_samples", sizes=TO_2048[:4], vary={"classes": (2, 8)})
