@@ -70,7 +70,7 @@ def file_name(arguments: argparse.Namespace) -> str:
 
 
 def kept_rows(arguments: argparse.Namespace) -> list[Row]:
-    """The saved rows that this run adds to. Those from other hardware say which, and no operator mixes two."""
+    """The saved rows that this run adds to. Those from other hardware say which; no operator mixes two."""
     before = saved(file_name(arguments), arguments.output or RESULTS)
     if before["machine"] == machine():
         return before["rows"]

@@ -120,7 +120,7 @@ def spoilt(data: Path, every: int) -> Jobs:
             )
             for name, found in sets_with_masks(data).items()
         ]
-        mosaics = list(unsupervised_sets.outex(data))[:: 5 * every]
+        mosaics = list(unsupervised_sets.outex(data))[:: 2 * every]
         clustered = loss(partial(torchtex.cluster, classes=5), matched_accuracy, mosaics, spoil)
         return {
             "points lost, mean of the sets": mean(losses),

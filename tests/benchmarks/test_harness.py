@@ -90,8 +90,10 @@ def test_only_replaces_its_own_rows(table, tmp_path):
 
     path.write_text(text := path.read_text().replace('"threads": ', '"threads": 9'))
     with pytest.raises(SystemExit):
-        main(["--only", "first", "--output", str(tmp_path)])
+        main(["--only", "first", "--at", "64x64", "--output", str(tmp_path)])
     assert path.read_text() == text
+    after("--only", "first")
+    assert ["cpu" in row for row in json.loads(path.read_text())["rows"]] == [False, False, True, True]
 
 
 @pytest.mark.parametrize(

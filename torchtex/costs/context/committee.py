@@ -88,7 +88,8 @@ class Committee(nn.Module):
         def step(rows: Tensor, noise_rows: Tensor, rate: Tensor) -> None:
             with torch.enable_grad():
                 logits = self(vectors.index_select(0, rows).add_(noise.index_select(0, noise_rows)))
-                loss = cross_entropy(logits.mT, targets[:, rows], ignore_index=-1, reduction="sum") / BATCH
+                losses = cross_entropy(logits.mT, targets[:, rows], ignore_index=-1, reduction="none")
+                loss = losses.sum() / BATCH
                 gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, parameters)]
             adamw(
                 *(parameters, gradients, momenta, powers, [], counts),
