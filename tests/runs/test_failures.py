@@ -162,6 +162,8 @@ def test_out_of_memory_shrinks_the_batch(device, workers):
 
 def test_spawned_workers(model, monkeypatch):
     monkeypatch.setattr(multiprocessing, "Process", multiprocessing.get_context("spawn").Process)
+    monkeypatch.setattr("torchtex.runs.device.forks", lambda: False)
+    monkeypatch.setattr("torchtex.runs.run._gpu", lambda _: torch.device("cpu"))  # so that it needs a tray
     image = torchtex.read_image(save("in/a.png"))
     process_files(Segment(model), "in", "out", device="cpu", workers=1)
     assert torch.equal(torchtex.read_mask("out/a.png"), model(image[None])[0])

@@ -251,5 +251,5 @@ def _warn_of_unfamiliar(stamps: Iterable[Stamp]) -> None:
         named = ", ".join(f"{image} ({share:.0%})" for share, image in high[:MOST_NAMED])
         more = f" and {len(high) - MOST_NAMED} more in {AREAS}" * (len(high) > MOST_NAMED)
         warnings.warn(
-            f"much is unlike the training images, so check the labels of {named}{more}", stacklevel=4
+            f"much is unlike the training images, so check the labels of {named}{more}", stacklevel=5
         )
