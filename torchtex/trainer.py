@@ -16,24 +16,25 @@ from torchtex._precision import single_precision
 from torchtex._threads import sharing_cores
 from torchtex._tiles import Box
 from torchtex.costs.calibration import summary
+from torchtex.costs.context.changes import MaskReader, only_added
 from torchtex.costs.context.committee import Committee
-from torchtex.costs.context.doubt import POINTS, worth
+from torchtex.costs.context.doubt import POINTS, candidates, worth
 from torchtex.costs.context.fitting import choose_smoothing, install, new_committee, steps_from_cold
-from torchtex.costs.context.folds import block_folds, fold_maps
+from torchtex.costs.context.folds import fold_maps
 from torchtex.costs.context.kept import VIEWS, KeptCues
 from torchtex.costs.context.noise import colour_casts, independent_cells
 from torchtex.costs.context.pieces import Piece, Pieces, part_within
 from torchtex.costs.context.scorer import ContextScorer
-from torchtex.costs.context.strokes import Painted, Strokes, draw, is_flat, painted_pixels
+from torchtex.costs.context.strokes import Strokes, draw, unlabelled_points
 from torchtex.costs.context.training import Drawn, Lesson, bias_for, train_on, wanted_vectors
 from torchtex.costs.scale import scale_of
 from torchtex.fitting import TRAINING_FLOATS, listed, stated_smoothing
 from torchtex.recipes import Recipe, find_recipe
 from torchtex.segmenter import MOST_CLASSES, Segmenter
 
-WARM_STEPS = 60
+WARM_STEPS = 60  # at least. An update that adds much takes that share of the steps from cold
 REVIEW_GROWTH = 1.5  # the smoothing and the temperature are chosen again once the strokes have grown so much
-REVIEWED_PIXELS = 1 << 21
+REVIEWED_PIXELS = 1 << 21  # that they are chosen on
 
 
 class Fit(NamedTuple):
@@ -84,8 +85,8 @@ class Trainer:
         scorer = ContextScorer(self.recipe, pieces.channels, 1).to(self.device)
         scorer.bands.fit([scorer.vectors(pieces.prepared(piece)[0]) for piece in pieces.sample])
         self._kept = KeptCues(scorer, pieces, memory, seed)
+        self._reader = MaskReader(self._kept)
         self._fit: Fit | None = None
-        self._found: dict[Piece, tuple[Painted, Strokes | None]] = {}
         self._latest: tuple[Any, ...] = ()
 
     def __len__(self) -> int:
@@ -112,8 +113,8 @@ class Trainer:
         """
         if ignore is not None:
             check_integer(ignore, "ignore", -(2**63))
-        strokes = self._strokes(listed(masks, "masks"), -1 if ignore is None else ignore, on_step)
-        last = self._fit
+        strokes = self._reader.read(listed(masks, "masks"), -1 if ignore is None else ignore, on_step)
+        last = self._fit if self._fit and self.model.skips_bars == self._pieces.skips_bars else None
         if last and list(strokes.values()) == list(last.strokes.values()):
             return last.model
         values = _classes(strokes.values())
@@ -122,16 +123,16 @@ class Trainer:
         counts = torch.cat(labels).bincount(minlength=len(values))
         total, generator = int(counts.sum()), torch.Generator().manual_seed(self.seed)
 
-        model, steps = self._new_model(values, strokes), steps_from_cold(len(values), total)
-        scorer, reviewed = _scorer(model), 0
-        if last and last.model.values.cpu().equal(values) and _only_added(last, strokes, folds):
+        model, steps = self._new_model(values, strokes, last), steps_from_cold(len(values), total)
+        scorer, wanted, reviewed = _scorer(model), wanted_vectors(counts, steps), 0
+        same_classes = last and last.model.values.cpu().equal(values)
+        if last and same_classes and only_added(last.strokes, last.folds, strokes, folds):
             committee, scorer.setting = copy.deepcopy(last.committee), last.model.scorer.setting
             added = 1 - sum(map(len, last.folds)) / total
             steps, reviewed = max(WARM_STEPS, round(steps * added)), last.reviewed
             generator.manual_seed((self.seed + total) % 2**63)
         else:
             committee = new_committee(scorer, generator)
-        wanted = wanted_vectors(counts, steps_from_cold(len(values), total))
         drawn, plain = draw(list(strokes.values()), labels, folds, wanted / counts / VIEWS, self._kept)
         cells = independent_cells([own.touched(values, len(scorer.kinds)) for own in strokes.values()])
         cast = colour_casts(scorer.bands)
@@ -177,82 +178,28 @@ class Trainer:
     @_computing()
     def suggest(self) -> tuple[int, tuple[int, ...]]:
         """The image and the pixel where a stroke would help most, of whichever class lies there."""
-        fit, kept, generator = self._fitted(), self._kept, torch.Generator().manual_seed(self.seed)
+        fit = self._fitted()
         if fit.model.classes < 2:
             raise ValueError("the masks must hold two classes, before the model can doubt which is where")
-        held = {*kept.lattices.entries, *kept.plain.entries, *self._pieces.sample}
-        pieces = [piece for pieces in self._pieces.of_image for piece in pieces if piece in held]
-        area, places, cues = sum(math.prod(piece.size) for piece in pieces), [], []
-        for piece in pieces:
-            lattice, (rows, columns) = kept.lattice(piece), piece.tile.padded
-            free = self._unlabelled(piece, fit.strokes).nonzero()[:, 0]
-            chosen = free[torch.randperm(len(free), generator=generator)]
-            chosen = chosen[: math.ceil(POINTS * math.prod(piece.size) / area)]
-            pixels = torch.stack(
-                [lattice.y.take(chosen) + rows.start, lattice.x.take(chosen) + columns.start], 1
-            )
-            places += [(piece.image, (*piece.page, y, x)) for y, x in pixels.tolist()]
-            cues.append(lattice.vectors[chosen])
+        places, vectors = candidates(self._kept, fit.strokes)
         if not places:
             raise ValueError("there is nowhere left to paint")
-        vectors = torch.cat(cues)
         return places[int(worth(vectors, fit.committee(vectors).mean(0) + fit.bias, fit.taught).argmax())]
-
-    def _unlabelled(self, piece: Piece, strokes: Mapping[Piece, Strokes]) -> Tensor:
-        """For each point of a piece's lattice, whether it has a pixel and no stroke."""
-        y, x, known, *_ = self._kept.lattice(piece)
-        if piece in strokes:
-            known = known & ~torch.isin(y * piece.size[1] + x, strokes[piece].places)
-        return known.flatten()
 
     def _fitted(self) -> Fit:
         if self._fit is None:
             raise ValueError("there is no model: call update with some strokes first")
         return self._fit
 
-    def _strokes(
-        self, masks: Sequence[Array | None], blank: int, on_step: Callable[[], object]
-    ) -> dict[Piece, Strokes]:
-        """Those of the pieces that have any. Where nothing has changed, they are the very same object."""
-        pieces, painted = self._pieces, {}
-        for piece, core in pieces.masks(masks):
-            if not len((now := painted_pixels(piece, core, blank)).places):
-                continue
-            before = self._found[piece][0] if piece in self._found else None
-            if before and now.places.equal(before.places) and now.values.equal(before.values):
-                painted[piece] = before
-            else:
-                painted[piece] = now._replace(flat=is_flat(now, pieces.pixels(piece)))
-        if pieces.skips_bars == any(own.flat for own in painted.values()):
-            pieces.skips_bars = not pieces.skips_bars
-            if any(rows.any() for rows in pieces.bars.values()):
-                self._kept.forget()
-                self._found, self._fit = {}, None
-        found = {}
-        for piece, now in painted.items():
-            before, strokes = self._found.get(piece, (None, None))
-            if now is not before:
-                on_step()
-                known = self._kept.described(piece).known.flatten()[now.places].cpu()
-                strokes = (
-                    Strokes(piece, now.places[known], now.values[known], strokes) if known.any() else None
-                )
-            found[piece] = now, strokes
-        self._found = found
-        return {piece: strokes for piece, (_, strokes) in found.items() if strokes}
-
-    def _new_model(self, values: Tensor, strokes: Mapping[Piece, Strokes]) -> Segmenter:
+    def _new_model(self, values: Tensor, strokes: Mapping[Piece, Strokes], last: Fit | None) -> Segmenter:
         """One that lacks only its network. It is familiar with the pieces that have strokes."""
         pieces = self._pieces
         model = Segmenter(self.recipe, pieces.channels, len(values)).to(self.device)
-        model.values, model.fill, model.skips_bars = (
-            values.to(self.device),
-            pieces.fill.clone(),
-            pieces.skips_bars,
-        )
+        model.values, model.fill = values.to(self.device), pieces.fill.clone()
+        model.skips_bars = pieces.skips_bars
         _scorer(model).bands.load_state_dict(self._kept.scorer.bands.state_dict())
-        if self._fit and self._fit.strokes.keys() == strokes.keys():
-            model.familiarity, model.scale = copy.deepcopy(self.model.familiarity), self.model.scale
+        if last and last.strokes.keys() == strokes.keys():
+            model.familiarity, model.scale = copy.deepcopy(last.model.familiarity), last.model.scale
         else:
             images = [pieces.prepared(piece)[0] for piece in pieces.spread(list(strokes))]
             model.familiarity.fit(images, torch.Generator().manual_seed(self.seed))
@@ -265,29 +212,20 @@ class Trainer:
         logits, total = [], 0
         for piece in (pieces := self._pieces.spread(list(strokes))):
             _, _, known, vectors, step = self._kept.lattice(piece)
-            logits.append(committee(vectors).mean(0)[self._unlabelled(piece, strokes)])
+            logits.append(committee(vectors).mean(0)[unlabelled_points(piece, strokes, self._kept)])
             total += step**2 * int(known.sum()) * len(strokes) // len(pieces)
         unlabelled, total = torch.cat(logits), max(total, int(counts.sum()))
-        return bias_for(
-            unlabelled, (total - int(counts.sum())) / max(len(unlabelled), 1), counts, total, trained
-        )
+        pixels_each = (total - int(counts.sum())) / max(len(unlabelled), 1)
+        return bias_for(unlabelled, pixels_each, counts, total, trained)
 
     def _lessons(
         self, strokes: Sequence[Strokes], labels: Sequence[Tensor], folds: Sequence[Tensor]
     ) -> list[Lesson]:
         """Whole pieces to try the smoothing on: those with the most strokes."""
         order = sorted(range(len(strokes)), key=lambda number: -len(labels[number]))
-        sizes, lessons = accumulate(math.prod(strokes[number].piece.size) for number in order), []
-        for number, pixels in zip(order, sizes, strict=True):
-            if lessons and pixels > REVIEWED_PIXELS:
-                break
-            own, parts = strokes[number], folds[number]
-            blocks = block_folds(*own.piece.size)
-            whole = len(parts[parts >= 0].unique()) <= 1  # held out as one, and not by blocks
-            around = torch.full_like(blocks, max(int(parts.max()), 0)) if whole else blocks
-            mask = own.as_map(labels[number], torch.full_like(blocks, -1, dtype=torch.int16))
-            lessons.append(Lesson(self._kept.described(own.piece).view, (), mask, own.as_map(parts, around)))
-        return lessons
+        sizes = accumulate(math.prod(strokes[number].piece.size) for number in order)
+        count = max(sum(pixels <= REVIEWED_PIXELS for pixels in sizes), 1)
+        return [strokes[number].lesson(labels[number], folds[number], self._kept) for number in order[:count]]
 
     @_computing()
     def _assemble(self, index: int, box: Box | None, result: Callable[..., Tensor]) -> Tensor:
@@ -308,9 +246,8 @@ class Trainer:
         if self._latest[:2] != (piece, model):
             view, known = self._kept.described(piece)
             scorer = _scorer(model)
-            costs = scorer.costs(scorer.network(view.levels, 1), view.levels, 0)[
-                ..., *map(slice, known.shape)
-            ]
+            costs = scorer.costs(scorer.network(view.levels, 1), view.levels, 0)
+            costs = costs[..., : known.shape[0], : known.shape[1]]
             image = self._pieces.prepared(piece)[0] if self.recipe.refine else known[None, None]
             self._latest = piece, model, costs, model.label(costs, image), known
         return self._latest[2:]
@@ -327,16 +264,6 @@ def _classes(strokes: Iterable[Strokes]) -> Tensor:
     if len(values := torch.cat(classes).unique()) > MOST_CLASSES:
         raise ValueError(f"masks must hold at most {MOST_CLASSES} classes, got {len(values)} values")
     return values
-
-
-def _only_added(last: Fit, strokes: Mapping[Piece, Strokes], folds: Sequence[Tensor]) -> bool:
-    """Whether every pixel that was learnt from still has its label, and is kept from the same member."""
-    now = dict(zip(strokes, folds, strict=True))
-    for (piece, earlier), before in zip(last.strokes.items(), last.folds, strict=True):
-        at = strokes[piece].find(earlier) if piece in strokes else None
-        if at is None or not now[piece][at].equal(before):
-            return False
-    return True
 
 
 def _held_out_confusion(committee: Committee, drawn: Drawn, plain: Tensor, counts: Tensor) -> Tensor:

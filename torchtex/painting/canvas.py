@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,7 @@ class Canvas:
 
     def adopt(self, picture: Picture, layers: list[Image]) -> None:
         self.adopted[picture] = layers
+        self.images = [layer for layer in self.images if layer not in layers]
         for layer in layers:
             layer.events.data.connect(lambda _: self._image_changed(picture))
 
@@ -73,9 +75,8 @@ class Canvas:
             if self.overlay and len(self.overlay.picture.shape) != len(picture.shape):
                 self._remove([*self.layers.values(), *self.images])
             self.overlay = Overlay(picture)
-            for owner, layers in self.adopted.items():
-                for layer in layers:
-                    layer.visible = owner is picture
+            for layer in chain(*self.adopted.values()):
+                layer.visible = layer in self.adopted.get(picture, ())
             self._placement = self._placed(picture)
             self._show_image(picture, bands)
             for name, layer in self.layers.items():
@@ -133,12 +134,12 @@ class Canvas:
         """Show a part of the overlay anew. Sending all of a large one to the screen would stall it."""
         view, dims = self.view(), self.viewer.dims
         upright = tuple(dims.displayed) == (dims.ndim - 2, dims.ndim - 1)
-        if upright and len(box) == 3 and view[0].start not in range(box[0].stop)[box[0]]:
+        if upright and len(box) == 3 and not box[0].start <= view[0].start < box[0].stop:
             return
         *page, rows, columns = *(span.start for span in view[:-2]), *box[-2:]
         for name in self.layers.keys() - {STROKES}:
             if (layer := self.layers[name]).visible and upright and not layer.contour:
-                offset = [rows.start or 0, columns.start or 0]
+                offset = [rows.start, columns.start]
                 layer.events.labels_update(data=layer.data[*page, rows, columns], offset=offset)
                 layer.refresh(data_displayed=False, highlight=False, extent=False)  # its thumbnail
             elif layer.visible:
@@ -246,7 +247,7 @@ class Canvas:
             self.say(f"Strokes must have the shape {picture.shape} and values up to 255, so yours are kept.")
 
     def _image_changed(self, picture: Picture | None) -> None:
-        if self._arranging:
+        if self._arranging or (picture and picture not in self.adopted):
             return
         if picture is None:
             self.say(

@@ -28,6 +28,10 @@ class Superseded(Exception):
     """What was being worked out is no longer wanted."""
 
 
+class TooFewStrokes(ValueError):
+    """There is nothing to tell apart."""
+
+
 class Overlay:
     """The labels of one picture, and how unsure they are. `fresh` are the tiles that `model` has done."""
 
@@ -36,6 +40,13 @@ class Overlay:
         self.labels, self.unsure = np.zeros(picture.shape, np.uint8), np.zeros(picture.shape, np.uint8)
         self.model: Segmenter | None = None
         self.fresh: dict[int, np.ndarray] = {}  # each one's count of every value
+
+    def take(self, number: int, box: Box, labels: Tensor, probabilities: Tensor) -> None:
+        shape, labels = self.labels[box].shape, labels.clamp(min=0).byte().cpu()
+        best = probabilities.reshape(-1, *shape).amax(0).cpu().numpy()
+        self.labels[box] = labels.numpy().reshape(shape)
+        self.unsure[box] = sum((best < limit).view(np.uint8) for limit in UNSURE) * (self.labels[box] > 0)
+        self.fresh[number] = labels.flatten().bincount(minlength=256).numpy()
 
 
 class Progress(NamedTuple):
@@ -53,7 +64,7 @@ class Labeller:
     def __init__(self, report: Callable[[Progress], object], fail: Callable[[Exception], object]) -> None:
         self.report, self.fail, self.device = report, fail, checked_device(None, "device")
         self._thread = ThreadPoolExecutor(1, "torchtex labeller")
-        self._edits = self._turns = 0
+        self._edits = self._turns = self._followed_edits = 0
         self._trainer: tuple[Any, Trainer] | None = None
         self._of_volumes: tuple[Segmenter, Segmenter] | None = None  # a model of slices, and what replaces it
         self._last = self._thread.submit(int)
@@ -99,12 +110,12 @@ class Labeller:
     def model(self, project: Project, on_step: Callable[[], object] = lambda: None) -> Segmenter:
         """The one for the strokes as they are."""
         if not project.has_strokes():
-            raise ValueError(NO_STROKES)
+            raise TooFewStrokes(NO_STROKES)
         trainer = self.trainer(project)
         masks = [picture.strokes for picture in project.pictures[: len(trainer)]]
         model = trainer.update(masks, ignore=0, on_step=on_step)
         if model.classes < 2:
-            raise ValueError(ONE_CLASS)
+            raise TooFewStrokes(ONE_CLASS)
         return self._of_volumes[1] if self._of_volumes and self._of_volumes[0] is model else model
 
     def fit_volumes(self, project: Project, spacing: Sequence[float], unit: str) -> None:
@@ -119,52 +130,44 @@ class Labeller:
         self._of_volumes = of_slices, model
 
     def _follow(self, project: Project, overlay: Overlay, view: Box, edits: int, turn: int) -> None:
-        def check(latest: bool) -> None:
-            if not latest:
-                raise Superseded
-
-        check(turn == self._turns)
-        if overlay.picture not in project.pictures:
-            return
-        index, whole = project.pictures.index(overlay.picture), tuple(map(slice, overlay.labels.shape))
+        _check(turn == self._turns and overlay.picture in project.pictures)
+        index, whole = (
+            project.pictures.index(overlay.picture),
+            tuple(slice(0, n) for n in overlay.labels.shape),
+        )
+        if edits != self._followed_edits:
+            self._followed_edits = edits
+            self.report(Progress("Fitting…"))
         try:
-            model = self.model(project, lambda: check(edits == self._edits))
-        except ValueError as error:
+            model = self.model(project, lambda: _check(edits == self._edits))
+        except TooFewStrokes as lack:
             if overlay.model:
                 overlay.model, overlay.labels[:], overlay.unsure[:] = None, 0, 0
                 self.report(Progress(changed=(overlay, whole)))
-            if str(error) not in (NO_STROKES, ONE_CLASS):
-                raise
             trainer = self.trainer(project)
-            self.report(Progress(str(error), trainer.model if str(error) == ONE_CLASS else None, shares={}))
+            self.report(Progress(str(lack), trainer.model if str(lack) == ONE_CLASS else None, shares={}))
             trainer.describe(index, _in_order(trainer.tiles(index), view)[0][1])
             return
-        trainer = self.trainer(project)
+        assert self._trainer
+        trainer = self._trainer[1]
         if overlay.model is not model:
             overlay.model, overlay.fresh = model, {}
         tiles = _in_order(trainer.tiles(index), view) if model is trainer.model else [(0, whole)]
         if due := [(number, box) for number, box in tiles if number not in overlay.fresh]:
             self.report(Progress("Labelling…", model))
         for number, box in due:
-            check(turn == self._turns)
+            _check(turn == self._turns)
             if model is trainer.model:
-                overlay.labels[box] = trainer.labels(index, box).clamp(min=0).byte().cpu().numpy()
-                self.report(Progress(changed=(overlay, box)))
-                probabilities = trainer.probabilities(index, box)
+                labels, probabilities = trainer.labels(index, box), trainer.probabilities(index, box)
             else:
                 labels, probabilities, _ = model.predict(self._whole(overlay.picture)[None])
-                overlay.labels[:] = labels.clamp(min=0).byte().cpu().numpy().reshape(overlay.picture.shape)
-                probabilities = probabilities.reshape(model.classes, *overlay.picture.shape)
-            best, labelled = probabilities.amax(0).cpu().numpy(), overlay.labels[box]
-            overlay.unsure[box] = sum((best < limit).view(np.uint8) for limit in UNSURE) * (labelled > 0)
-            overlay.fresh[number] = torch.from_numpy(labelled).flatten().bincount(minlength=256).numpy()
+            overlay.take(number, box, labels, probabilities)
             self.report(Progress(changed=(overlay, box)))
         shown = [number for number, box in tiles if len(box) == 2 or _gap(box[0], view[0]) == 0]
         counts = np.sum([overlay.fresh[number] for number in shown], 0)
         shares = {value: counts[value] / max(counts[1:].sum(), 1) for value in model.values.tolist()}
         self.report(Progress(model=model, shares=shares))
-        if model is trainer.model:
-            check(turn == self._turns)
+        if model is trainer.model and turn == self._turns:
             trainer.describe(index, tiles[0][1])
 
     def _whole(self, picture: Picture) -> Tensor:
@@ -172,6 +175,11 @@ class Labeller:
         window = tuple(slice(0, side) for side in picture.shape[-2:])
         pages = [picture.pixels[..., *page, *window] for page in np.ndindex(picture.shape[:-2])]
         return torch.from_numpy(np.stack(pages, 1)).to(self.device)
+
+
+def _check(wanted: bool) -> None:
+    if not wanted:
+        raise Superseded
 
 
 def _as_stack(picture: Picture, strokes: Any) -> np.ndarray:
@@ -197,4 +205,4 @@ def _in_order(tiles: Sequence[Box], view: Box) -> list[tuple[int, Box]]:
 
 def _gap(first: slice, second: slice) -> int:
     """0 if they overlap, and 1 if they only touch."""
-    return max((first.start or 0) - second.stop + 1, second.start - first.stop + 1, 0)
+    return max(first.start - second.stop + 1, second.start - first.stop + 1, 0)

@@ -88,6 +88,10 @@ class Studio(QObject):
         if not (images := [layer for layer in layers if isinstance(layer, Image)]):
             self.say("Select an image in the list of layers first.")
             return
+        for picture in self.project.pictures:
+            if self.canvas.adopted.get(picture) == images:
+                self.show(picture)
+                return
         try:
             picture = Picture.of_bands(images[0].name, bands_of(images))
         except ValueError as error:

@@ -1,19 +1,16 @@
 """Strokes as lists of pixels, so that a fit's time follows what was painted and not the images' size."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from torchtex._preparation import has_flat_class
 from torchtex.costs.context.folds import block_folds
 from torchtex.costs.context.kept import VIEWS, KeptCues
 from torchtex.costs.context.noise import touched_cells
 from torchtex.costs.context.pieces import Piece
-from torchtex.costs.context.training import Drawn
+from torchtex.costs.context.training import Drawn, Lesson
 from torchtex.costs.scorer import GRID
 
 LOTS = 251  # the side of a table of random numbers that tiles every image. It is prime, to miss patterns
@@ -43,9 +40,13 @@ class Strokes:
         """Each pixel's index into the `values` of all classes."""
         return torch.searchsorted(values, self.classes)[self.ranks]
 
-    def as_map(self, numbers: Tensor, rest: Tensor) -> Tensor:
-        """`rest`, of the piece's size, with a number at each pixel of the strokes."""
-        return rest.index_put((self.y, self.x), numbers.to(rest.dtype))
+    def lesson(self, labels: Tensor, folds: Tensor, kept: KeptCues) -> Lesson:
+        """The whole piece, as held-out trials take it."""
+        around = block_folds(*self.piece.size)
+        if len(folds[folds >= 0].unique()) <= 1:  # it is held out as one, and not by blocks
+            around.fill_(max(int(folds.max()), 0))
+        mask = torch.full(self.piece.size, -1, dtype=torch.int16).put_(self.places, labels.short())
+        return Lesson(kept.described(self.piece).view, (), mask, around.put_(self.places, folds))
 
     def touched(self, values: Tensor, levels: int) -> Tensor:
         """`touched_cells`, for all `values`."""
@@ -77,29 +78,12 @@ class Strokes:
         return views, pixels, vectors
 
 
-class Painted(NamedTuple):
-    """What a mask holds on one piece, whether or not the image has pixels there."""
-
-    places: Tensor
-    values: Tensor
-    flat: bool = False  # whether one of its classes could be taken for a data bar
-
-
-def painted_pixels(piece: Piece, core: np.ndarray, blank: int) -> Painted:
-    """From the piece's own part of a mask, in which `blank` and -1 are unlabelled."""
-    y, x = np.divmod(np.flatnonzero(core != blank), core.shape[1])
-    (rows, columns), values = piece.tile.inner, core[y, x].astype(np.int64)
-    places, labelled = (
-        (y + rows.start) * piece.size[1] + x + columns.start,
-        (values != -1) & (values != blank),
-    )
-    return Painted(torch.from_numpy(places[labelled]), torch.from_numpy(values[labelled]))
-
-
-def is_flat(painted: Painted, image: Tensor) -> bool:
-    classes, ranks = painted.values.unique(return_inverse=True)
-    mask = torch.full(image.shape[2:], -1, dtype=torch.int32).put_(painted.places, ranks.int())
-    return has_flat_class([image], [mask], len(classes))
+def unlabelled_points(piece: Piece, strokes: Mapping[Piece, Strokes], kept: KeptCues) -> Tensor:
+    """For each point of a piece's lattice, whether it has a pixel and no stroke."""
+    y, x, known, *_ = kept.lattice(piece)
+    if piece in strokes:
+        known = known & ~torch.isin(y * piece.size[1] + x, strokes[piece].places)
+    return known.flatten()
 
 
 def draw(
