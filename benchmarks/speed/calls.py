@@ -52,3 +52,9 @@ def saved_afresh(save: Callable[..., Any], *arguments: Any) -> None:
     """`save(*arguments, path)`, to a path that does not exist yet."""
     with TemporaryDirectory() as folder:
         save(*arguments, Path(folder, "saved"))
+
+
+def paint(image: Tensor, mask: Tensor) -> Tensor:
+    trainer = torchtex.Trainer([image])
+    trainer.update([mask])
+    return trainer.labels(0)

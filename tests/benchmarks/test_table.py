@@ -23,7 +23,7 @@ def test_every_public_name_and_command_is_timed():
     covered = {name for operator in OPERATORS.values() for name in operator.covers}
     assert public - timed - covered == UNTIMED
     assert covered <= public
-    assert {f"torchtex {name}" for name in COMMANDS} <= timed
+    assert {f"torchtex {name}" for name in COMMANDS if name != "paint"} <= timed  # it waits for a user
 
 
 def test_the_cases_span_the_stated_ranges():

@@ -121,6 +121,15 @@ def fit(at: Case) -> Contest:
     return Contest(partial(torchtex.fit, images, masks), peers, models_no_worse(at, 5))
 
 
+@operator("Trainer", sizes=TO_2048[:4])
+def trainer(at: Case) -> Contest:
+    """Describing an image, fitting every 16th row and labelling it. `benchmarks.painting` times a stroke."""
+    image, truth = inputs.mosaic(at, 5)[0], inputs.truth(at, 5)[0]
+    mask = torch.full_like(truth, -1)
+    mask[::16] = truth[::16]
+    return Contest(partial(calls.paint, image, mask))
+
+
 @operator("cluster", sizes=TO_2048, vary={"classes": (2, 8, None)})
 def cluster(at: Case, classes: int | None = 5) -> Contest:
     """The peer is always told the count."""
