@@ -1,12 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from scipy.ndimage import gaussian_filter, label
 
 import torchtex
+from tests.networks import TINY, use_weights, write_weights
 from torchtex.files.spacing import Spacing
 from torchtex.volumes import segmenter
-from torchtex.volumes.brightness import sample_voxels
+from torchtex.volumes.brightness import Brightness, corrected, sample_voxels
 
 
 def blobs(seed, shape=(24, 64, 72), noise=0.16):
@@ -95,6 +98,22 @@ def test_a_volume_that_holds_one_class_keeps_its_brightness():
         assert agreement(model(plain), value) > 0.99
 
 
+@pytest.mark.parametrize(("gain", "training"), [(1, [1]), (5, [1]), (5, [1, 2])])
+def test_brightness_leaves_the_shares_of_the_classes_alone(gain, training):
+    """Every patch of the training volume has a fifth of pores, and the new volume has three fifths."""
+    random = torch.Generator().manual_seed(0)
+
+    def rock(porosity):
+        solid = torch.rand(8, 128, 128, generator=random) > porosity
+        return 0.3 + 0.4 * solid[None] + 0.04 * torch.randn(1, 8, 128, 128, generator=random), solid
+
+    (volume, solid), (new, new_solid), brightness = rock(0.2), rock(0.6), Brightness(1)
+    brightness.fit([factor * volume for factor in training], [only(solid.long(), [4])] * len(training), 2)
+    values = corrected(gain * new, brightness(sample_voxels(gain * new)))[0]
+    assert values[~new_solid].mean() == pytest.approx(0.3, abs=0.03)
+    assert values[new_solid].mean() == pytest.approx(0.7, abs=0.03)
+
+
 def test_training_volumes_may_differ_in_brightness(model):
     (first, truth), (second, other_truth), (new, new_truth) = map(blobs, (0, 2, 1))
     mixed = torchtex.fit([first, 10 * second], [only(truth, [4, 12]), only(other_truth, [8, 20])])
@@ -125,6 +144,13 @@ def test_strokes_across_the_slices_of_a_colour_volume():
     volume, mask = torch.cat([volume, 1 - volume.flip(3), volume.flip(2)]), only(truth, [])
     mask[:, 8::16] = truth[:, 8::16]
     assert agreement(torchtex.fit([volume], [mask])(volume[None]), truth) > 0.8
+
+
+def test_the_deep_recipe(tmp_path, monkeypatch):
+    use_weights(monkeypatch, write_weights(tmp_path / "tiny.safetensors"))
+    volume, truth = blobs(0, (3, 64, 64), noise=0.05)
+    model = torchtex.fit([volume], [only(truth, [1])], recipe=replace(torchtex.RECIPES["deep"], network=TINY))
+    assert agreement(model(volume[None]), truth) > 0.9
 
 
 def test_bad_input_is_named(model):
