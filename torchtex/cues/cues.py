@@ -23,9 +23,11 @@ class Cues(nn.Module):
         levels = zip(*(source.kinds for source in sources), strict=True)
         self.kinds = [[kind for kinds in level for kind in kinds] for level in levels]
 
-    def forward(self, bands: Tensor) -> Levels:
+    def forward(self, bands: Tensor, last: list[list[Tensor]] | None = None) -> Levels:
+        """`last` stands in for what the last source would give."""
         images = pyramid(bands, len(self.kinds))
-        levels = zip(*(source(images) for source in self.sources), strict=True)
+        *others, final = self.sources
+        levels = zip(*(source(images) for source in others), last or final(images), strict=True)
         return [concatenate([maps for stacks in level for maps in stacks], 1) for level in levels]
 
 

@@ -14,7 +14,7 @@ from torchtex.costs.context.noise import colour_casts
 from torchtex.costs.context.patches import PatchMixtures
 from torchtex.costs.context.scorer import FROM_SAMPLES, ContextScorer
 from torchtex.costs.context.training import Lesson, class_bias, train
-from torchtex.costs.context.views import ZOOMS, View, other_views
+from torchtex.costs.context.views import ZOOMS, View
 from torchtex.costs.examples import Example
 from torchtex.costs.scorer import Setting, enlarged
 from torchtex.labelling.cells import label_cells
@@ -57,7 +57,8 @@ def teach(
     masks, lessons = [mask for _, mask in examples], []
     for image, mask, folds in zip(images, masks, fold_maps(masks, scorer.classes), strict=True):
         bands = scorer.bands(image)
-        lessons.append(Lesson(View(scorer.levels(bands)), other_views(scorer.levels, bands), mask, folds))
+        levels = scorer.levels(bands)
+        lessons.append(Lesson(View(levels), scorer.other_views(bands, levels), mask, folds))
     committee, trained = _trained(scorer, lessons, generator, advance, collaged=False)
     install(scorer, committee, class_bias(committee, lessons, trained))
     return committee, lessons

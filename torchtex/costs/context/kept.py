@@ -10,7 +10,7 @@ from torch import Tensor
 
 from torchtex.costs.context.pieces import Piece, Pieces
 from torchtex.costs.context.scorer import ContextScorer
-from torchtex.costs.context.views import ZOOMS, View, other_views
+from torchtex.costs.context.views import ZOOMS, View
 
 VIEWS = 1 + len(ZOOMS)
 LATTICE_POINTS = 4096  # of a tile, which stand for all its pixels
@@ -55,7 +55,7 @@ class KeptCues:
         """The piece as it is, and then zoomed and relit."""
 
         def describe() -> list[View]:
-            return list(other_views(self.scorer.levels, self._bands(piece)[0]))
+            return list(self.scorer.other_views(self._bands(piece)[0], self.described(piece).view.levels))
 
         return [self.described(piece).view, *self.others.get(piece, describe)]
 

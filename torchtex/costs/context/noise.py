@@ -16,7 +16,7 @@ from torchtex.costs.examples import class_counts
 from torchtex.cues.bands import Bands
 
 # Standard deviations of noise, in units of a cue's spread within the classes.
-NOISE = {"direction": 3.0, "guess": 0.15, "token": 1.0}  # most things lie another way in the next image
+NOISE = {"direction": 3.0, "guess": 0.15}  # most things lie another way in the next image
 USUAL_NOISE = 0.5
 CELLS_A_MAP = 10  # with this many independent cells for each map of a level, its noise is one spread more
 COUNTED_APART = "guess", "token"  # so that their number does not drown the other maps of their level

@@ -1,5 +1,7 @@
 """The default scorer: cues, perhaps a first guess, and a network that weighs them."""
 
+from collections.abc import Iterator
+from itertools import cycle
 from typing import NamedTuple
 
 import torch
@@ -9,12 +11,13 @@ from torchtex._tiles import ceil_div
 from torchtex.costs.context.folds import FOLDS
 from torchtex.costs.context.network import Network
 from torchtex.costs.context.patches import DEAREST, PatchMixtures
+from torchtex.costs.context.views import View, other_views
 from torchtex.costs.scorer import Scorer, Setting
 from torchtex.cues.bands import Bands
 from torchtex.cues.cues import Cues, whole_cells
 from torchtex.cues.derivatives import Derivatives, Texture
 from torchtex.cues.source import Intensities, Levels
-from torchtex.cues.tokens import Tokens
+from torchtex.cues.tokens import LEVEL, Tokens, zoomed
 from torchtex.features.descriptor import concatenate
 from torchtex.features.pyramid import pyramid
 from torchtex.recipes import Recipe
@@ -88,9 +91,9 @@ class ContextScorer(Scorer):
         costs = self.costs(self.network(levels, stride), levels, self.setting.patch_share)
         return costs[..., : ceil_div(batch.shape[2], stride), : ceil_div(batch.shape[3], stride)]
 
-    def levels(self, bands: Tensor) -> Levels:
+    def levels(self, bands: Tensor, tokens: list[list[Tensor]] | None = None) -> Levels:
         """The cues, and after them at each level but the finest, two maps a class of any first guess."""
-        finest, *coarser = cues = self.cues(bands := whole_cells(bands))
+        finest, *coarser = cues = self.cues(bands := whole_cells(bands), tokens)
         if self.guess is None:
             return cues
         if isinstance(self.guess, PatchMixtures):
@@ -102,6 +105,22 @@ class ContextScorer(Scorer):
             finest,
             *(concatenate(pair, 1) for pair in zip(coarser, pyramid(guess, len(coarser)), strict=True)),
         ]
+
+    def other_views(self, bands: Tensor, levels: Levels) -> Iterator[View]:
+        """More views of bands that have these `levels`.
+
+        A pretrained network is dear, so it runs once more, and the views take turns with its two results.
+        """
+        if not isinstance(source := self.cues.sources[-1], Tokens):
+            yield from other_views(self.levels, bands)
+            return
+        own = levels[LEVEL].narrow(1, self.kinds[LEVEL].index("token"), source.descriptor.depth)
+        turns = cycle([source.turned_over(bands), own])
+
+        def describe(view: Tensor) -> Levels:
+            return self.levels(view, source.placed(zoomed(next(turns), bands.shape[2:], view.shape[2:])))
+
+        yield from other_views(describe, bands)
 
     def costs(self, logits: Tensor, levels: Levels, patch_share: float) -> Tensor:
         evidence = logits.log_softmax(1).clamp_(min=-DEAREST)
