@@ -13,6 +13,7 @@ from tests.scenes import disc, grain, mosaic, right
 from torchtex.cli import main
 from torchtex.costs import scorer
 from torchtex.cues.bands import Bands
+from torchtex.cues.tokens import zoomed
 from torchtex.features.networks import weights_digest
 
 RECIPE = replace(torchtex.RECIPES["deep"], network=TINY)
@@ -115,3 +116,27 @@ def test_dinov2_from_samples():
     need_dinov2()
     image, truth, samples = mosaic()
     assert right(torchtex.fit_samples(samples, recipe="deep"), image, truth) > 0.93
+
+
+@pytest.mark.parametrize("classes", [2, None])
+def test_clusters(classes, tiny_weights):
+    truth = disc(168, 168)
+    labels = torchtex.cluster(grain(truth)[None], classes, recipe=RECIPE)[0]
+    assert torchtex.metrics.matched_accuracy(labels, truth) > 0.9
+
+
+def test_clustering_needs_the_weights(monkeypatch):
+    pytest.importorskip("timm")
+    use_weights(monkeypatch, "nowhere.safetensors")
+    with pytest.raises(ValueError, match="TORCHTEX_WEIGHTS must name a file"):
+        torchtex.cluster(grain(TRUTH)[None], recipe="deep")
+
+
+def test_another_view_borrows_tokens_from_the_same_places():
+    def places(height, width):
+        """Each token's centre, as shares of the image's sides."""
+        down, across = ((8 * torch.arange(-(-side // 32) * 4) + 4) / side for side in (height, width))
+        return torch.stack(torch.meshgrid(down, across, indexing="ij"))[None]
+
+    found = zoomed(places(100, 200), (100, 200), (78, 156))
+    torch.testing.assert_close(found[..., :9, :19], places(78, 156)[..., :9, :19])

@@ -1,6 +1,7 @@
 """Classes for cells: cut them into too many regions, then merge the pair that differs least, in turn."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -26,13 +27,24 @@ STEP, STEP_WEIGHT = 3.0, 0.4  # the ratio from which a difference in colour is a
 DISTINCT = 0.025  # the contrast between two textures, before an allowance for drift across large images
 
 
-def merge_cells(cells: Cells, classes: int | None, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Labels `(h, w)`, and the cost `(K, h, w)` of each label at each cell."""
+def merge_cells(
+    cells: Cells,
+    classes: int | None,
+    generator: torch.Generator,
+    distinct: Callable[[float], float] = lambda area: DISTINCT,
+) -> tuple[Tensor, Tensor]:
+    """Labels `(h, w)`, and the cost `(K, h, w)` of each label at each cell.
+
+    With no `classes`, merging stops at the contrast that is `distinct` for the regions' mean area.
+    """
     statistics = cells.statistics - cells.statistics.mean((1, 2), keepdim=True)
     smooth, fewest = blurred(statistics), classes or 1
     slow = torch.cat([slow_features(statistics, smooth), steady_colours(statistics[-cells.bands :])])
     labels = _oversegment(slow, max(REGIONS, 2 * fewest), generator)
-    limit = DISTINCT * labels.numel() ** 0.1 if classes is None else math.inf
+
+    def limit(regions: int) -> float:
+        return distinct(labels.numel() / regions) * labels.numel() ** 0.1 if classes is None else math.inf
+
     moments = torch.cat([statistics, statistics.square(), slow, (slow[:, None] * slow).flatten(0, 1)])
     # Each pass moves the borders, then merges up to a quarter of the regions.
     while _count(labels) > fewest:
@@ -60,8 +72,10 @@ def _relabelled(costs: Tensor, labels: Tensor, fewest: int) -> Tensor:
     return cut if _count(cut) >= fewest else labels
 
 
-def _merged(labels: Tensor, moments: Tensor, cells: Cells, axes: int, wanted: int, limit: float) -> Tensor:
-    """Merge until `wanted` regions are left, or every contrast is above `limit`."""
+def _merged(
+    labels: Tensor, moments: Tensor, cells: Cells, axes: int, wanted: int, limit: Callable[[int], float]
+) -> Tensor:
+    """Merge until `wanted` regions are left, or every contrast is above the `limit` for those left."""
     sums, sizes = class_sums(moments, labels)
     count, depth = len(sizes), len(cells.weights)
     pairs = [(labels[1:] * count + labels[:-1]).flatten(), (labels[:, 1:] * count + labels[:, :-1]).flatten()]
@@ -74,7 +88,7 @@ def _merged(labels: Tensor, moments: Tensor, cells: Cells, axes: int, wanted: in
         means, squares, centres, products = averages.split([depth, depth, axes, axes**2], 1)
         contrasts = _differences(means, squares, cells) * _prominence(centres, products, areas, shared)
         least, pair = contrasts.fill_diagonal_(math.inf).flatten().min(0)
-        if least > limit:
+        if least > limit(left):
             break
         owners = renumber(owners.where(owners != pair % left, pair // left))
     return owners[labels]

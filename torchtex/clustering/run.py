@@ -80,7 +80,7 @@ def _cluster(
     if classes == 1 or (image == image[..., :1, :1]).all():
         return torch.zeros_like(image[0, 0], dtype=torch.int64)
     if recipe.score == "context":
-        labels = cluster_by_context(scorer.vectors(image), classes, generator)
+        labels = cluster_by_context(scorer.vectors(image), classes, generator, recipe.network)
     elif recipe.score == "boundaries":
         from torchtex.boundaries.regions import segment_by_boundaries
 
