@@ -101,10 +101,15 @@ def test_the_commands(tiny_weights, tmp_path, monkeypatch):
     options = ["--recipe", "deep", "--network", TINY]
     assert main(["fit", "--images", "images", "--masks", "masks", "-o", "model.safetensors", *options]) == 0
     assert main(["segment", "new", "--model", "model.safetensors", "-o", "labels"]) == 0
-    assert (tifffile.imread("labels/a.tif") == TRUTH.numpy()).mean() > 0.93
+    assert (torchtex.read_mask("labels/a.png") == TRUTH).float().mean() > 0.93
     options = ["--descriptor", "pretrained", "--set", f"network={TINY}", "--format", "npy"]
     assert main(["features", "new", "-o", "features", *options]) == 0
     assert np.load("features/a.npy").shape == (64, *TRUTH.shape)
+
+
+def test_a_trainer_takes_it(tiny_weights):
+    model = torchtex.Trainer([grain(TRUTH)], recipe=RECIPE).update([TRUTH])
+    assert right(model, grain(TRUTH), TRUTH) > 0.93
 
 
 def test_a_network_needs_the_context_score():
@@ -118,10 +123,15 @@ def test_dinov2_from_samples():
     assert right(torchtex.fit_samples(samples, recipe="deep"), image, truth) > 0.93
 
 
-@pytest.mark.parametrize("classes", [2, None])
-def test_clusters(classes, tiny_weights):
-    truth = disc(168, 168)
-    labels = torchtex.cluster(grain(truth)[None], classes, recipe=RECIPE)[0]
+def test_clusters(tiny_weights):
+    labels = torchtex.cluster(grain(TRUTH)[None], 2, recipe=RECIPE)[0]
+    assert torchtex.metrics.matched_accuracy(labels, TRUTH) > 0.9
+
+
+def test_dinov2_chooses_the_count():
+    need_dinov2()
+    truth = disc(160, 160)
+    labels = torchtex.cluster(grain(truth)[None], recipe="deep")[0]
     assert torchtex.metrics.matched_accuracy(labels, truth) > 0.9
 
 
