@@ -141,7 +141,7 @@ def soft_local_histogram(at: Case, window: int = 25) -> Contest:
 def soft_global_histogram(at: Case) -> Contest:
     return backward_contest(
         at,
-        torchtex.soft_global_histogram,
+        partial(torchtex.soft_global_histogram, temperature=1.0),
         lambda features, centres: windows.plain_shares(features, centres).mean((2, 3)),
         torch.linspace(-1, 1, 32, device=at.device)[None],
     )
