@@ -17,13 +17,14 @@ from torch.nn.functional import affine_grid, avg_pool2d, grid_sample, interpolat
 
 import torchtex
 from benchmarks.common import timed
-from torchtex.boundaries.loading import WEIGHTS
+from torchtex.boundaries.loading import WEIGHTS, blank_detector
+from torchtex.boundaries.network_training import initialise
 from torchtex.datasets import BSDS, make_mosaics
 from torchtex.features.descriptor import to_grey
 from torchtex.features.filtering import gaussian_blur
 from torchtex.metrics import score_regions
 
-STEPS = 12_000
+STEPS, DEEP_STEPS = 12_000, 800
 TEXTURES, PATCH = 72, 80
 MOSAICS = 60
 ZOOMS = (0.7, 1.35)
@@ -78,6 +79,8 @@ def zoomed(photographs: Pairs) -> Pairs:
 def examples(name: str, photographs: Pairs, mosaics: Pairs) -> Pairs:
     if name == "default":
         return photographs + zoomed(photographs) + mosaics
+    if name == "deep":
+        return photographs[::2]
     return mosaics if "brodatz" in name else photographs[::4]  # a few coefficients need few photographs
 
 
@@ -93,7 +96,21 @@ def best_threshold(photographs: Pairs, detector: torchtex.BoundaryDetector) -> t
 
 def train(name: str, pairs: Pairs, steps: int, device: str) -> torchtex.BoundaryDetector:
     images, masks = [image.to(device) for image, _ in pairs], [mask for _, mask in pairs]
+    if name == "deep":
+        start = start_deep(torchtex.load_boundaries())
+        return torchtex.fit_boundaries(
+            images, masks, steps=steps * DEEP_STEPS // STEPS, pretrained=start
+        ).cpu()
     return torchtex.fit_boundaries(images, masks, recipe=name, steps=steps, pretrained=False).cpu()
+
+
+def start_deep(default: torchtex.BoundaryDetector) -> torchtex.BoundaryDetector:
+    """The default, with random layers for the tokens that change nothing until they are trained."""
+    detector = blank_detector(torchtex.BOUNDARY_RECIPES["deep"])
+    initialise(detector.network, torch.Generator().manual_seed(0))
+    detector.network.kernels["guide"].zero_()
+    detector.load_state_dict(default.state_dict(), strict=False)
+    return detector
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -9,7 +9,8 @@ from torchtex.boundaries import detector as detectors
 from torchtex.boundaries.loading import WEIGHTS
 from torchtex.metrics import label_boundaries, score_boundaries
 
-each_recipe = pytest.mark.parametrize("recipe", BOUNDARY_RECIPES)
+WITHOUT_DOWNLOAD = {name: recipe for name, recipe in BOUNDARY_RECIPES.items() if name != "deep"}
+each_recipe = pytest.mark.parametrize("recipe", WITHOUT_DOWNLOAD)
 each_model = pytest.mark.parametrize("recipe", ["default", "haddad-natural-E5"])
 
 
@@ -24,8 +25,8 @@ def assert_alike(first, second, share=0.01):
 
 
 def test_shipped_weights_match_their_recipes_and_are_small():
-    assert {name: load_boundaries(name).recipe for name in BOUNDARY_RECIPES} == BOUNDARY_RECIPES
-    assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 200_000
+    assert {name: load_boundaries(name).recipe for name in WITHOUT_DOWNLOAD} == WITHOUT_DOWNLOAD
+    assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 600_000
 
 
 @pytest.mark.parametrize("recipe", ["default", "haddad-natural-E1", "haddad-natural-E4", "haddad-natural-E5"])

@@ -19,7 +19,7 @@ from torchtex.boundaries.recipes import BoundaryRecipe
 from torchtex.boundaries.thinning import suppress_non_maxima
 from torchtex.features.filtering import apply_filters
 from torchtex.features.missing import fill_missing
-from torchtex.features.tiling import in_tiles
+from torchtex.features.tiling import in_tiles, tile_grid
 from torchtex.files.models import write_model
 
 TILE = 1024  # the side that a model sees at once on a CPU, margins apart
@@ -42,6 +42,11 @@ class BoundaryDetector(nn.Module):
         self.cues: Sequence[CueGradient] = nn.ModuleList(  # type: ignore[assignment]
             CueGradient(cue, orientations) for cue in recipe.cues
         )
+
+    @property
+    def grid(self) -> int:
+        """What tiles start on multiples of."""
+        return max([self.cell, *map(tile_grid, self.children())])
 
     def respond(self, lab: Tensor) -> tuple[Tensor, Tensor | None]:
         """The broad `(B, H, W)` strengths of `unit_lab` images, and their normals if the model knows them."""
@@ -73,7 +78,7 @@ class BoundaryDetector(nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file for `load_boundaries`. Fitted values are exact in half precision."""
-        state = {name: t.half() if t.half().eq(t).all() else t for name, t in self._learned().items()}
+        state = {name: _compact(tensor) for name, tensor in self._learned().items()}
         write_model(path, {"boundaries": asdict(self.recipe)}, state)
 
     def round_weights(self) -> None:
@@ -90,7 +95,7 @@ class BoundaryDetector(nn.Module):
     def _strengths(self, images: Tensor, thin: bool, levels: Range | None) -> Tensor:
         exposed = stretched(images, levels)
         filled, pixels = fill_missing(exposed, 0.5), self._pixels_at_once(images.device)
-        strength = in_tiles(partial(self._detect, thin=thin), filled, pixels, self.reach, self.cell)
+        strength = in_tiles(partial(self._detect, thin=thin), filled, pixels, self.reach, self.grid)
         return strength.mul_(known_pixels(exposed))
 
     def _detect(self, images: Tensor, thin: bool) -> Tensor:
@@ -101,6 +106,10 @@ class BoundaryDetector(nn.Module):
         if thin:
             strength = suppress_non_maxima(strength, normals)
         return strength[:, :height, :width].clamp_(0, 1) * _varies_nearby(images)
+
+
+def _compact(tensor: Tensor) -> Tensor:
+    return tensor.half() if tensor.is_floating_point() and tensor.half().eq(tensor).all() else tensor
 
 
 def _varies_nearby(images: Tensor) -> Tensor:

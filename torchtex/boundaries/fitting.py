@@ -1,5 +1,6 @@
 """Fitting a boundary detector to images and their masks."""
 
+import copy
 from collections.abc import Iterable
 
 import torch
@@ -32,14 +33,15 @@ def fit_boundaries(
     recipe: str | BoundaryRecipe = "default",
     ignore: int | None = None,
     steps: int = 200,
-    pretrained: bool = True,
+    pretrained: bool | BoundaryDetector = True,
     seed: int = 0,
 ) -> BoundaryDetector:
     """Learn where the labels of `masks` change, from `(C, H, W)` images of any sizes, on their device.
 
     A mask is `(H, W)`, or `(N, H, W)` with a layer per annotator; -1 and `ignore` mark unlabelled pixels.
     Missing pixels are unlabelled too.
-    The default recipe goes on from its shipped weights if `pretrained`. A network trains for `steps` steps.
+    "default" and "deep" go on from their shipped weights if `pretrained`. That may also be a detector to go
+    on from, with its own recipe. A network trains for `steps` steps.
     """
     chosen, generator = find_recipe(recipe), as_generator(seed)
     check_integer(steps, "steps")
@@ -51,8 +53,11 @@ def fit_boundaries(
         )
     if ignore is not None:
         check_integer(ignore, "ignore", -(2**63))
-    resume = pretrained and recipe == "default"
-    detector = load_boundaries("default") if resume else blank_detector(chosen)
+    resume = isinstance(pretrained, BoundaryDetector) or (pretrained and recipe in ("default", "deep"))
+    if isinstance(pretrained, BoundaryDetector):
+        detector = copy.deepcopy(pretrained)
+    else:
+        detector = load_boundaries(str(recipe)) if resume else blank_detector(chosen)
     labs, targets = [], []
     for index, (image, mask) in enumerate(zip(photographs, masks, strict=True)):
         check_same_device(**{"images[0]": photographs[0], f"images[{index}]": image})

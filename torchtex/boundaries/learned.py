@@ -22,8 +22,11 @@ class NetworkDetector(BoundaryDetector):
         self.network = Network(len(recipe.cues))
         self.reach = NETWORK_REACH + 2 ** (SCALES - 1) * max(cue.reach + cue.cue.radius for cue in self.cues)
 
+    def inputs(self, lab: Tensor) -> list[Tensor]:
+        return network_inputs(lab, self.cues)
+
     def respond(self, lab: Tensor) -> tuple[Tensor, None]:
-        return gaussian_blur(self.network(network_inputs(lab, self.cues)).sigmoid_(), 0.7)[:, 0], None
+        return gaussian_blur(self.network(self.inputs(lab)).sigmoid_(), 0.7)[:, 0], None
 
     def fit_model(
         self, labs: Sequence[Tensor], targets: Sequence[Tensor], steps: int, generator: torch.Generator
@@ -32,7 +35,7 @@ class NetworkDetector(BoundaryDetector):
         fresh = not self.network.kernels["logits"].any()
         if fresh:
             initialise(self.network, generator)
-        examples = [[*network_inputs(lab, self.cues), t] for lab, t in zip(labs, targets, strict=True)]
+        examples = [[*self.inputs(lab), t] for lab, t in zip(labs, targets, strict=True)]
         chromatic = [not cue.texture and "L" not in cue.colour for cue in self.recipe.cues]
         with torch.enable_grad():
             train(self.network, examples, chromatic, steps, generator, RATE if fresh else RATE / 3)

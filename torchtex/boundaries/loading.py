@@ -1,6 +1,7 @@
 """Detectors from files, the shipped ones among them."""
 
 import os
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from torchtex._arrays import Array
 from torchtex._checks import check_choice
 from torchtex.boundaries.cues import as_photographs
+from torchtex.boundaries.deep import DeepDetector
 from torchtex.boundaries.detector import BoundaryDetector
 from torchtex.boundaries.learned import NetworkDetector
 from torchtex.boundaries.logistic import LogisticDetector
@@ -17,6 +19,11 @@ from torchtex.boundaries.recipes import BOUNDARY_RECIPES, BoundaryRecipe, Cue
 from torchtex.files.models import read_model
 
 WEIGHTS = Path(__file__).parent / "weights"
+MODELS: dict[str, Callable[[BoundaryRecipe], BoundaryDetector]] = {
+    "logistic": LogisticDetector,
+    "network": NetworkDetector,
+    "deep": DeepDetector,
+}
 
 
 def detect_boundaries(batch: Array, *, recipe: str = "default") -> Tensor:
@@ -43,7 +50,7 @@ def load_boundaries(source: str | os.PathLike[str] = "default") -> BoundaryDetec
 
 
 def blank_detector(recipe: BoundaryRecipe) -> BoundaryDetector:
-    return (NetworkDetector if recipe.model == "network" else LogisticDetector)(recipe).float()
+    return MODELS[recipe.model](recipe).float()
 
 
 def shipped_detector(recipe: str, device: torch.device) -> BoundaryDetector:

@@ -1,6 +1,6 @@
 """The default's model: a small U-Net (Ronneberger et al., 2015) over colour and half-disc gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -40,15 +40,24 @@ class Network(nn.Module):
             "logits": (4, 16, 3),
         }
         self.kernels, self.biases = nn.ParameterDict(), nn.ParameterDict()
+        self.add_layers(shapes)
+
+    def add_layers(self, shapes: Mapping[str, tuple[int, int, int]]) -> None:
+        """Each has so many outputs and inputs, and a kernel of that side."""
         for name, (outputs, inputs, side) in shapes.items():
             self.kernels[name] = nn.Parameter(torch.zeros(outputs, inputs, side, side), requires_grad=False)
             self.biases[name] = nn.Parameter(torch.zeros(outputs), requires_grad=False)
 
     def forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        return self.logits(inputs)
+
+    def logits(self, inputs: Sequence[Tensor], guide: Tensor | None = None) -> Tensor:
+        """A `guide` is added to the maps at an eighth of the resolution."""
         lab, *cues = (maps.contiguous(memory_format=torch.channels_last) for maps in inputs)
         at2 = self._layer("enter2", torch.cat([self._layer("colour", 8 * lab, 2), _scaled(cues[0])], 1))
         at4 = self._level(4, torch.cat([max_pool2d(at2, 2), _scaled(cues[1])], 1))
         at8 = self._level(8, torch.cat([avg_pool2d(at4, 2), _scaled(cues[2])], 1))
+        at8 = at8 if guide is None else at8 + guide
         maps = self._level(16, avg_pool2d(at8, 2))
         for name, skipped in ("leave8", at8), ("leave4", at4), ("leave2", at2):
             maps = self._layer(name, double(maps).add_(skipped))
@@ -62,7 +71,8 @@ class Network(nn.Module):
         return self._convolve(name, maps, stride).relu_()
 
     def _convolve(self, name: str, maps: Tensor, stride: int = 1) -> Tensor:
-        return convolve(maps, self.kernels[name], self.biases[name], stride, 1)
+        kernels = self.kernels[name]
+        return convolve(maps, kernels, self.biases[name], stride, (kernels.shape[2] - 1) // 2)
 
 
 def _scaled(cues: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.optim.lr_scheduler import LambdaLR
 
-from torchtex.boundaries.network import CELL, ORIENTATIONS, Network
+from torchtex.boundaries.network import CELL, ORIENTATIONS, SCALES, Network
 
 CROP, BATCH = 160, 4
 RATE, DECAY, MOMENTUM = 0.012, 0.03, 0.92
@@ -88,10 +88,10 @@ def _varied(example: Sequence[Tensor], in_grey: Tensor, generator: torch.Generat
             example, order = [maps.flip(axis) for maps in example], order[-torch.arange(ORIENTATIONS)]
     if turned < 0.5:
         example, order = [maps.mT for maps in example], order[ORIENTATIONS // 2 - torch.arange(ORIENTATIONS)]
-    lab, *cues, target = example
+    lab, cues = example[0], example[1 : 1 + SCALES]
     lab = lab * (0.75 + gain / 2)
     cues = [maps.unflatten(1, (-1, ORIENTATIONS))[:, :, order].flatten(1, 2) for maps in cues]
     if grey < GREY_SHARE:
         lab[:, 1:] = 0
         cues = [maps * in_grey for maps in cues]
-    return [lab, *cues, target]
+    return [lab, *cues, *example[1 + SCALES :]]

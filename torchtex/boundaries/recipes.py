@@ -28,13 +28,16 @@ class Cue:
 
 @dataclass(frozen=True)
 class BoundaryRecipe:
-    """Cues and the `model` that joins them: "logistic", or a "network" that sees them at three scales."""
+    """Cues and the `model` that joins them: "logistic", or a "network" that sees them at three scales.
+
+    The model "deep" is that network with DINOv2's tokens as well.
+    """
 
     cues: tuple[Cue, ...]
     model: str = "logistic"
 
     def __post_init__(self) -> None:
-        check_choice(self.model, "model", ("logistic", "network"))
+        check_choice(self.model, "model", ("logistic", "network", "deep"))
         if not self.cues or not all(isinstance(cue, Cue) for cue in self.cues):
             raise ValueError(f"cues must be one Cue or more, got {self.cues!r}")
 
@@ -48,9 +51,11 @@ def _single(colour: str, texture: str | None, radius: int) -> BoundaryRecipe:
 
 
 _SMALL_BANK = {"name": "berkeley", "sigmas": [0.8], "orientations": 4}
+_SMALL_DISCS = *_colour(5, 5), Cue("", _SMALL_BANK, 24, 7)
 
 BOUNDARY_RECIPES = {
-    "default": BoundaryRecipe((*_colour(5, 5), Cue("", _SMALL_BANK, 24, 7)), "network"),
+    "default": BoundaryRecipe(_SMALL_DISCS, "network"),
+    "deep": BoundaryRecipe(_SMALL_DISCS, "deep"),
     "haddad-brodatz-E1": _single("", "ring-wedge", 28),
     "haddad-brodatz-E2": _single("", "berkeley", 28),
     "haddad-brodatz-E3": _single("", "lbp", 28),

@@ -17,7 +17,7 @@ from torchtex.files.results import Layout
 from torchtex.runs.job import MOST_WHOLE_PIXELS, TILE_SIDE, Job, Scale, Tensors, own_copy, tiled_past
 from torchtex.runs.stamps import RESULT, Stamp
 
-TILE_GRID = 64  # a multiple of every detector's cell, and of the 16 that a TIFF's tiles need
+TILE_GRID = 64  # at least: a multiple of the 16 that a TIFF's tiles need
 
 
 class Boundaries(Job):
@@ -36,10 +36,12 @@ class Boundaries(Job):
     def layout(self, header: Header) -> Layout:
         """A tile with its halo is no larger than the detector's own, so it is not divided again."""
         spare = self.halo(header) - self.detector.reach
-        return tiled_past(header, MOST_WHOLE_PIXELS, TILE - round_up(2 * spare, TILE_GRID))
+        return tiled_past(
+            header, MOST_WHOLE_PIXELS, TILE - round_up(2 * spare, max(self.detector.grid, TILE_GRID))
+        )
 
     def halo(self, header: Header) -> int:
-        return round_up(self.detector.reach + FILL_REACH * header.may_lack_data, self.detector.cell)
+        return round_up(self.detector.reach + FILL_REACH * header.may_lack_data, self.detector.grid)
 
     def study(self, raster: Raster, page: int) -> Range:
         return page_range(raster, page)
