@@ -14,6 +14,7 @@ PAGES = [page for page in sorted(DOCS.glob("*.md")) if "<!-- results: " in page.
 MARKED = re.compile(r"(<!-- results: (\S+) -->\n)(?:\|.*\n)*")
 DIGITS = {
     "LCE": 3,
+    **dict.fromkeys(("ODS", "OIS", "AP"), 3),
     "calibration error": 3,
     "error %": 2,
     "energy, % above the cut's": 2,

@@ -11,6 +11,7 @@ import sysconfig
 import pytest
 import torch
 
+from tests.networks import need_dinov2
 from tests.sources import ROOT, blocks
 from tests.user_files import write_user_files
 from torchtex.cli import main
@@ -46,6 +47,8 @@ def run_shell(script):
 
 @each_page
 def test_examples_run(page, user_files, tmp_path, monkeypatch):
+    if page.name == "deep.md":
+        need_dinov2()
     monkeypatch.chdir(shutil.copytree(user_files, tmp_path / "user"))
     names = {"__name__": "example"}
     for language, source in blocks(page):
