@@ -61,7 +61,6 @@ def mosaics(data: Path, every: int) -> Jobs:
         "L5, chi2": _brodatz("L5", metric="chi2"),
         "L24, chi2": _brodatz("L24", metric="chi2"),
         "L29, turned": _brodatz("L29", descriptor="turned-gradients"),
-        "default": RECIPES["default"],
     }
     suite = items(data, "mosaics", every)
     return {name: partial(_supervised, suite, recipe) for name, recipe in recipes.items()}
