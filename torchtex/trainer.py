@@ -236,7 +236,9 @@ class Trainer:
                 return part
             if whole is None:
                 whole = part.new_empty(*part.shape[: -len(box)], *(span.stop - span.start for span in box))
-            whole[..., *map(part_within, piece.box, box)] = part[..., *map(part_within, box, piece.box)]
+            there: Any = ..., *map(part_within, piece.box, box)
+            here: Any = ..., *map(part_within, box, piece.box)
+            whole[there] = part[here]
         assert whole is not None
         return whole
 

@@ -96,7 +96,10 @@ class Canvas:
             for name, array in self._arrays().items():
                 if name not in self.layers:
                     self.layers[name] = self._labels_layer(name, array)
-            if list(layers[-len(OPACITIES) :]) != (ours := [self.layers[name] for name in self._arrays()]):
+            ours = [self.layers[name] for name in self._arrays()] + [self._ring] * (
+                self._ring in list(layers)
+            )
+            if list(layers)[len(layers) - len(ours) :] != ours:
                 for layer in ours:
                     layers.move(layers.index(layer), len(layers))
             layers.selection.active = self.layers.get(STROKES)
@@ -136,7 +139,7 @@ class Canvas:
         upright = tuple(dims.displayed) == (dims.ndim - 2, dims.ndim - 1)
         if upright and len(box) == 3 and not box[0].start <= view[0].start < box[0].stop:
             return
-        *page, rows, columns = *(span.start for span in view[:-2]), *box[-2:]
+        page, (rows, columns) = [span.start for span in view[:-2]], box[-2:]
         for name in self.layers.keys() - {STROKES}:
             if (layer := self.layers[name]).visible and upright and not layer.contour:
                 offset = [rows.start, columns.start]
@@ -220,6 +223,7 @@ class Canvas:
         return layer
 
     def _colormap(self, name: str) -> DirectLabelColormap:
+        colours: dict[Any, Any]
         if name == DOUBT:
             colours = {shade: (1, 0, 1, shade / len(UNSURE)) for shade in range(1, len(UNSURE) + 1)}
         else:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,11 +67,11 @@ class Labeller:
         self._edits = self._turns = self._followed_edits = 0
         self._trainer: tuple[Any, Trainer] | None = None
         self._of_volumes: tuple[Segmenter, Segmenter] | None = None  # a model of slices, and what replaces it
-        self._last = self._thread.submit(int)
+        self._last: Future[None] | None = None
 
     @property
     def busy(self) -> bool:
-        return not self._last.done()
+        return self._last is not None and not self._last.done()
 
     def follow(self, project: Project, overlay: Overlay, view: Box, edited: bool) -> None:
         """Bring the overlay up to date, from the `view` outwards. Only an edit stops a fit under way."""

@@ -94,8 +94,8 @@ class Picture:
     def of_bands(cls, name: str, bands: Sequence[Any]) -> Self:
         shapes = {tuple(band.shape) for band in bands}
         if len(shapes) > 1 or len(shape := shapes.pop()) not in (2, 3):
-            sizes = " and ".join(" x ".join(map(str, band.shape)) for band in bands)
-            raise ValueError(f"the bands of an image must have one shape, of 2 or 3 axes; got {sizes}")
+            given = " and ".join(" x ".join(map(str, band.shape)) for band in bands)
+            raise ValueError(f"the bands of an image must have one shape, of 2 or 3 axes; got {given}")
         sizes, stack = (shape[-2:],) * (shape[0] if len(shape) == 3 else 1), len(shape) == 3
         return cls(name, BandPixels(bands), Header(sizes, len(bands), "OME", "Z" * stack, shape[:-2]))
 

@@ -258,7 +258,7 @@ class Studio(QObject):
     def guard(self, window: QWidget) -> None:
         """Ask before this window closes on unsaved strokes."""
         if self.window is None:
-            self.window = window  # type: ignore[assignment]
+            self.window = window
             window.installEventFilter(self)
 
     def eventFilter(self, window: Any, event: QEvent) -> bool:

@@ -22,7 +22,7 @@ def fold_maps(masks: Sequence[Tensor], classes: int, blocks: Sequence[Tensor] = 
     blocks = blocks or [block_folds(*mask.shape) for mask in masks]
     images = [torch.full_like(folds, index % FOLDS) for index, folds in enumerate(blocks)]
     if len(masks) < FEWEST_IMAGES:
-        images = blocks
+        images = list(blocks)
     by_image = _spread_out(masks, images, classes)
     if by_image.all():
         return images

@@ -123,7 +123,7 @@ class Pieces:
                 labels = integer_tensor(mask, name, ", ".join("DHW"[-len(size) :])).cpu().numpy()
                 if labels.shape != size:
                     raise ValueError(f"{name} must have its image's size {size}, got {labels.shape}")
-                yield from ((piece, labels[*piece.page, *piece.tile.core]) for piece in self.of_image[index])
+                yield from ((piece, labels[piece.page][piece.tile.core]) for piece in self.of_image[index])
 
     def _window(self, piece: Piece, *spans: slice) -> Tensor:
         pixels = self.images[piece.image][..., *piece.page, *spans]
