@@ -120,13 +120,13 @@ class VolumeSegmenter(Segmenter):
         with torch.autocast(volume.device.type, enabled=False):
             for core, padded, inner in self._blocks(volume.shape[1:], slices):
                 for part, pieces in self._pieces(corrected(volume[:, *padded], curves), inner[0], names):
-                    place = within(part, slice(slices.start - padded[0].start, None))
+                    place: Any = ..., within(part, slice(slices.start - padded[0].start, None)), *core[1:]
                     for name in names:
                         piece = pieces[name].movedim(0, -3)
                         if name not in results:
                             shape = *piece.shape[:-3], slices.stop - slices.start, *volume.shape[2:]
                             results[name] = piece.new_empty(shape)
-                        results[name][..., place, *core[1:]] = piece[..., *inner[1:]]
+                        results[name][place] = piece[..., *inner[1:]]
         return results
 
     def bands_of(self, slices: Tensor) -> Tensor:
