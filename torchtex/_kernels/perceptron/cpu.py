@@ -9,28 +9,50 @@ from torch import Tensor
 from torchtex._kernels.cpu import inline_jit, jit, run_parallel
 from torchtex._kernels.cpu.products import LANES, fetch, four_products, larger, store_four
 from torchtex._kernels.cpu.simd import interleave, load, splat
+from torchtex._tiles import ceil_div, even_side, tiles
 
 HALF = LANES // 2
+# The units of a large image's second level would fill 100 MB of fresh memory, so the finest two go in strips.
+STRIP_PIXELS, FEWEST_ROWS = 1 << 17, 16  # of the finest level, and of the third
 
 
 def perceptron(finest: Tensor, coarser: list[Tensor], layers: list[Tensor], outputs: Tensor) -> Any:
     if finest.dtype != torch.float32:
         return NotImplemented
     first, *others = (layer.detach().numpy() for layer in layers)
-    end, coarse = len(first) - 1, np.empty((0, 0, 0, 0), np.float32)
-    for maps in reversed([finest, *coarser]):
-        count, depth, height, width = maps.shape
-        # The bias enters once, at the coarsest level.
-        own = [np.vstack([first[end - depth : end], first[-1] * (not coarse.size)])]
-        own += others if maps is finest else []
-        # Rows have room for a last vector, and for a copy of the pixel at each end.
-        rows, biases, sizes = _packed(own)
-        result = np.empty((count, height, sizes[-1, 1], width + LANES), np.float32)
-        features = maps.detach().contiguous().numpy().reshape(count, depth, -1)
-        cost = width * sum(map(np.size, own)) // 8
-        run_parallel(_apply, count * height, features, coarse, rows, biases, sizes, result, item_cost=cost)
-        end, coarse = end - depth, result
-    outputs.copy_(torch.from_numpy(result)[:, :, : outputs.shape[1], 1 : width + 1].transpose(1, 2))
+    levels = [maps.detach().numpy() for maps in (finest, *coarser)]
+    weights = np.split(first[:-1], np.cumsum([maps.shape[1] for maps in levels[:-1]]))
+    # The bias enters once, at the coarsest level.
+    firsts = [np.vstack([own, first[-1] * (own is weights[-1])]) for own in weights]
+    packed = [_packed([own, *others] if own is firsts[0] else [own]) for own in firsts]
+    coarse = np.empty((0, 0, 0, 0), np.float32)
+    for level in reversed(range(2, len(levels))):
+        coarse = _level(levels[level], coarse, *packed[level])
+    _, _, height, width = finest.shape
+    rows = ceil_div(height, 4)
+    side = even_side(rows, max(STRIP_PIXELS // (4 * width), FEWEST_ROWS)) if finest.numel() else 1
+    for (core,), (padded,), (inner,) in tiles([rows], [side], 1):
+        units = np.ascontiguousarray(coarse[:, padded])
+        for level in reversed(range(min(len(levels), 2))):
+            units = _level(levels[level][:, :, _times(padded, 4 >> level)], units, *packed[level])
+        units = units[:, _times(inner, 4), : outputs.shape[1], 1 : width + 1]
+        outputs[:, :, _times(core, 4)] = torch.from_numpy(units).transpose(1, 2)
+
+
+def _level(
+    maps: np.ndarray, coarse: np.ndarray, rows: np.ndarray, biases: np.ndarray, sizes: np.ndarray
+) -> Any:
+    count, depth, height, width = maps.shape
+    # Rows have room for a last vector, and for a copy of the pixel at each end.
+    result = np.empty((count, height, sizes[-1, 1], width + LANES), np.float32)
+    features = np.ascontiguousarray(maps).reshape(count, depth, height * width)
+    cost = width * int(sizes.prod(1).sum()) // 8
+    run_parallel(_apply, count * height, features, coarse, rows, biases, sizes, result, item_cost=cost)
+    return result
+
+
+def _times(span: slice, factor: int) -> slice:
+    return slice(factor * span.start, factor * span.stop)
 
 
 def _packed(layers: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
