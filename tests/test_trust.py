@@ -136,6 +136,12 @@ def test_models_of_other_bit_depths_refuse_eight_bits(store):
         model(torch.stack([store(image), eight_bit(image)]))
 
 
+def test_training_images_of_two_bit_depths_are_refused():
+    image = speckled(disc())
+    with pytest.raises(ValueError, match=r"images\[1\] is on another scale than images\[0\]"):
+        torchtex.fit([image, image / 16], [disc(), disc()])
+
+
 @pytest.mark.parametrize("gain", [0, 0.03, 0.25, 2.5])
 def test_other_exposures_still_run(gain):
     image = speckled(patches())

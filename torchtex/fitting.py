@@ -22,7 +22,7 @@ from torchtex.costs.calibration import pooled, summary, temperature, try_out
 from torchtex.costs.context.fitting import fit_to_masks, fit_to_samples, work
 from torchtex.costs.context.scorer import ContextScorer
 from torchtex.costs.examples import Example, class_counts, labelled_crops
-from torchtex.costs.scale import scale_of
+from torchtex.costs.scale import check_one_scale, scale_of
 from torchtex.features.missing import fill_missing
 from torchtex.recipes import Recipe, find_recipe
 from torchtex.segmenter import MOST_CLASSES, Segmenter, checked_smoothing
@@ -142,6 +142,7 @@ def _fit(
 ) -> Segmenter:
     generator, images = as_generator(seed), with_same_channels(named)
     smoothing = stated_smoothing(smoothing, recipe)
+    check_one_scale(dict(zip(named, images, strict=True)))
     model = Segmenter(recipe, images[0].shape[1], len(values)).to(images[0].device)
     masks = [mask.where(known_pixels(image)[0].cpu(), -1) for image, mask in zip(images, masks, strict=True)]
     model.skips_bars = not has_flat_class(images, masks, len(values))

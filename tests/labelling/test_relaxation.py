@@ -38,7 +38,9 @@ def test_infinite_costs_forbid_and_no_weight_is_no_smoothing():
     costs = noisy_costs(disc(), 2, 1)
     assert torch.equal(torchtex.relax(costs, 0), costs.argmin(1))
     costs[0, 1, 48, 48] = torch.inf
+    costs[0, 0, 40, 40] = torch.nan
     labels = torchtex.relax(costs, 0.5)
+    assert labels[0, 36:44, 36:44].all()
     assert (labels[0, 48, 48], labels[0, 48, 49]) == (0, 1)
 
 

@@ -3,7 +3,7 @@
 Another exposure changes values a few times over. Another bit depth changes them 16 times or more.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -28,7 +28,7 @@ class Scale(NamedTuple):
     def check(self, batch: Tensor) -> None:
         """Raise ValueError for the first of the images `(B, C, H, W)` that is on another scale."""
         for index, (low, high, eight_bit) in enumerate(_ranges(batch).tolist()):
-            if low < high and not (eight_bit and self.eight_bit) and self._differs(low, high, eight_bit):
+            if low < high and not (eight_bit and self.eight_bit) and self.differs(low, high, eight_bit):
                 name = "the image" if len(batch) == 1 else f"image {index} of the batch"
                 raise ValueError(
                     f"{name} is on another scale than the model's training images: its values lie from "
@@ -37,7 +37,7 @@ class Scale(NamedTuple):
                     "rescale it to their range, or fit a model to images like it"
                 )
 
-    def _differs(self, low: float, high: float, eight_bit: bool) -> bool:
+    def differs(self, low: float, high: float, eight_bit: bool) -> bool:
         peak, own_peak = max(-low, high), max(-self.low, self.high)
         if peak > BRIGHTEST * own_peak > 0:
             return True
@@ -57,6 +57,20 @@ def scale_of(images: Sequence[Tensor]) -> Scale:
     )
     darkest = peaks.where(peaks > 0, peaks.max()).min()
     return Scale(float(lows.min()), float(highs.max()), float(darkest), bool(eight_bit.all()))
+
+
+def check_one_scale(named: Mapping[str, Tensor]) -> None:
+    """Refuse training images `(1, C, H, W)` that mix 8 bits with plainly another scale."""
+    ranges = {name: _ranges(image)[0].tolist() for name, image in named.items()}
+    if not (plain := [name for name, (low, high, eight_bit) in ranges.items() if eight_bit and low < high]):
+        return
+    scale = Scale(min(ranges[name][0] for name in plain), max(ranges[name][1] for name in plain), 0, True)
+    for name, (low, high, eight_bit) in ranges.items():
+        if low < high and not eight_bit and scale.differs(low, high, False):
+            raise ValueError(
+                f"{name} is on another scale than {plain[0]}: its values lie from {low:.3g} to {high:.3g}, and "
+                f"the 8-bit images' from {scale.low:.3g} to {scale.high:.3g}. Convert all to one bit depth"
+            )
 
 
 def _ranges(batch: Tensor, count: int = SAMPLED_PIXELS, tail: float = TAIL) -> Tensor:

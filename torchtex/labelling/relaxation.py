@@ -33,7 +33,7 @@ def relax(costs: Tensor, weight: float, *, connectivity: int = 8, gap: float | N
     """Labels (B, H, W) of low `potts_energy` for costs (B, C, H, W), on their device and in one graph.
 
     It is annealed threshold dynamics on a pyramid (Merriman, Bence and Osher, 1992; Esedoglu and Otto, 2015).
-    A cost of +inf forbids its label. With a `gap`, the batch is the slices of one volume, so many pixels
+    A cost of +inf forbids its label, and a pixel with a NaN cost follows its neighbours. With a `gap`, the batch is the slices of one volume, so many pixels
     apart, and they are smoothed together.
     """
     check_float(costs, "costs", "B, C, H, W")
@@ -46,7 +46,7 @@ def relax(costs: Tensor, weight: float, *, connectivity: int = 8, gap: float | N
         return costs.min(1).indices
     height, width = costs.shape[2:]
     costs = at_least_single(costs.detach())
-    gains = ((costs.amin(1, keepdim=True) - costs) / weight).clamp_(min=-PIXEL_COST)
+    gains = ((costs.amin(1, keepdim=True) - costs) / weight).clamp_(min=-PIXEL_COST).nan_to_num_(0)
     if height % CELL or width % CELL:
         gains = pad(gains, (0, -width % CELL, 0, -height % CELL), "replicate")
     levels = [gains, halve(gains.clamp(min=-CELL_COST))]
