@@ -4,13 +4,17 @@ import re
 from pathlib import Path
 from typing import Any
 
-from benchmarks import comparison_pages
+from benchmarks import comparison_pages, headlines
 from benchmarks.common import saved
 from benchmarks.gpu_jobs import JOBS
 from benchmarks.speed import chart, tables
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = [page for page in sorted(DOCS.glob("*.md")) if "<!-- results: " in page.read_text(encoding="utf-8")]
+PAGES = [
+    page
+    for page in (DOCS.parent / "README.md", *sorted(DOCS.glob("*.md")))
+    if "<!-- results: " in page.read_text(encoding="utf-8")
+]
 MARKED = re.compile(r"(<!-- results: (\S+) -->\n)(?:\|.*\n)*")
 DIGITS = {
     "LCE": 3,
@@ -40,6 +44,7 @@ def redrawn(page: Path) -> str:
 
 def table(name: str) -> str:
     special = {**tables.TABLES, **comparison_pages.TABLES, "supervised": _supervised, "gpu-jobs": _gpu_jobs}
+    special["headlines"] = headlines.table
     lines = special[name]() if name in special else _as_saved(name)
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 

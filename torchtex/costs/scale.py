@@ -68,8 +68,8 @@ def check_one_scale(named: Mapping[str, Tensor]) -> None:
     for name, (low, high, eight_bit) in ranges.items():
         if low < high and not eight_bit and scale.differs(low, high, False):
             raise ValueError(
-                f"{name} is on another scale than {plain[0]}: its values lie from {low:.3g} to {high:.3g}, and "
-                f"the 8-bit images' from {scale.low:.3g} to {scale.high:.3g}. Convert all to one bit depth"
+                f"{name} is on another scale than {plain[0]}: its values lie from {low:.3g} to {high:.3g}, "
+                f"and the 8-bit images' from {scale.low:.3g} to {scale.high:.3g}. Give all one bit depth"
             )
 
 

@@ -33,8 +33,7 @@ def relax(costs: Tensor, weight: float, *, connectivity: int = 8, gap: float | N
     """Labels (B, H, W) of low `potts_energy` for costs (B, C, H, W), on their device and in one graph.
 
     It is annealed threshold dynamics on a pyramid (Merriman, Bence and Osher, 1992; Esedoglu and Otto, 2015).
-    A cost of +inf forbids its label, and a pixel with a NaN cost follows its neighbours. With a `gap`, the batch is the slices of one volume, so many pixels
-    apart, and they are smoothed together.
+    A cost of +inf forbids its label, and a pixel with a NaN cost follows its neighbours.
     """
     check_float(costs, "costs", "B, C, H, W")
     check_choice(connectivity, "connectivity", (4, 8))
