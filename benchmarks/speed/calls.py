@@ -26,12 +26,6 @@ def fit_and_label(samples: Sequence[Tensor], batch: Tensor, recipe: str) -> Tens
     return torchtex.fit_samples(samples, recipe=recipe)(batch)
 
 
-def paint_and_label(images: Sequence[Tensor], strokes: Sequence[Tensor]) -> Tensor:
-    trainer = torchtex.Trainer(images)
-    trainer.update(strokes)
-    return trainer.labels(0)
-
-
 def scores(count: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
     return count(*arguments).scores()
 

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from torchtex._arrays import Array, image_tensor
 from torchtex._checks import check_integer, check_same_device
+from torchtex._precision import where_double_works
 from torchtex._preparation import data_bars, filled_throughout, is_grey_as_colour
 from torchtex._threads import sharing_cores
 from torchtex.clustering.context import cluster_by_context
@@ -48,7 +49,7 @@ def cluster(
             raise ValueError(f"classes must be at most the {pixels} pixels of an image, got {classes}")
     labels = torch.full_like(batch[:, 0], -1, dtype=torch.int64)
     with torch.autocast(batch.device.type, enabled=False):
-        for index, image in enumerate(batch):
+        for index, image in enumerate(where_double_works(batch)):
             kept = (~data_bars(image[None])[0]).nonzero()[:, 0].tolist()
             rows = slice(kept[0], kept[-1] + 1)
             if (known := image[:, rows].isfinite().all(0)).any():
@@ -57,9 +58,9 @@ def cluster(
                     filled_throughout(image[None, :, rows]), count, recipe, dictionary, generator
                 )
                 if known.all():
-                    labels[index, rows] = renumber(found)
+                    labels[index, rows] = renumber(found).to(labels.device)
                 else:  # a class that lies wholly in a hole gets no number
-                    labels[index, rows][known] = renumber(found[known])
+                    labels[index, rows][known] = renumber(found[known]).to(labels.device)
     return labels
 
 

@@ -63,7 +63,7 @@ def labelled_crops(
     examples: Sequence[Example], classes: int, margin: int, pixels: int, generator: torch.Generator
 ) -> list[Example]:
     crops = chosen_crops([mask for _, mask in examples], classes, margin, pixels, generator)
-    return [Example(examples[image].image[..., *box], mask) for image, box, mask in crops]
+    return [Example(examples[image].image[..., box[0], box[1]], mask) for image, box, mask in crops]
 
 
 def chosen_crops(

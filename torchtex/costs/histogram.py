@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchtex._kernels.window import window_histogram, window_score
+from torchtex._precision import where_double_works
 from torchtex.costs.examples import Example, draw_vectors
 from torchtex.costs.scorer import Scorer
 from torchtex.histograms.classes import border_histograms, one_histogram, several_histograms
@@ -82,9 +83,10 @@ class HistogramScorer(Scorer):
         """Take `(C, M, K)` histograms as the classes' models. A "border" recipe adds their mixes."""
         if self.recipe.histograms == "border":
             histograms = border_histograms(histograms[:, 0])
-        self.models = (
-            histograms if self.embedding is None else (histograms.double() @ self.embedding.double()).float()
-        )
+        self.models = histograms
+        if self.embedding is not None:
+            counts, embedding = (where_double_works(part).double() for part in (histograms, self.embedding))
+            self.models = (counts @ embedding).float().to(histograms.device)
 
     def _class_histograms(self, coded: Sequence[Example], generator: torch.Generator) -> Tensor:
         bins = self.code_count

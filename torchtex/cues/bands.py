@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from torchtex._precision import where_double_works
 from torchtex._preparation import sample_pixels
 from torchtex.textons.pca import PCA
 
@@ -55,13 +56,13 @@ class Bands(nn.Module):
         low, high = torch.stack(lows).amin(0), torch.stack(highs).amax(0)
         headroom = (HEADROOM * (high - low)).where(high > low, torch.inf)
         self.low, self.high = low - headroom, high + headroom
-        pixels = _varied_pixels(images).clamp(self.low, self.high)
+        pixels = where_double_works(_varied_pixels(images).clamp(self.low, self.high))
         spread, mean = torch.std_mean(pixels.double(), 0, correction=0)
         spread = spread.where(spread > 1e-6 * mean.abs(), 1)  # a constant band stays near zero
         pca = PCA(self.count, len(mean)).fit((pixels - mean) / spread)
         scale = (pca.variances + FLOOR * pca.variances[0].clamp(min=1)).rsqrt()
-        self.mean, self.spread = mean.float(), spread.float()
-        self.matrix = (scale[:, None] * pca.axes / spread).float()
+        self.mean, self.spread = mean.to(self.low), spread.to(self.low)
+        self.matrix = (scale[:, None] * pca.axes / spread).to(self.low)
 
 
 def _range_of_blobs(image: Tensor) -> tuple[Tensor, Tensor]:

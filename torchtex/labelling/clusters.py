@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torchtex._checks import check_integer
+from torchtex._precision import where_double_works
 from torchtex.textons.kmeans import kmeans
 from torchtex.textons.points import Seed, as_generator, checked_points
 
@@ -30,7 +31,7 @@ def fuzzy_cmeans(
             for count in range(2, MOST_CLUSTERS + 1)
         ]
         return min(tried, key=lambda centres: xie_beni(points, centres))
-    centres, wide = kmeans(points, clusters, iterations=5, seed=generator).double(), points.double()
+    centres, wide = _wide(kmeans(points, clusters, iterations=5, seed=generator)), _wide(points)
     settled = 1e-6 * wide.var(0, correction=0).sum()
     for _ in range(iterations):
         sums, total = torch.zeros_like(centres), centres.new_zeros(len(centres), 1)
@@ -40,7 +41,7 @@ def fuzzy_cmeans(
         before, centres = centres, sums / total
         if (centres - before).square().sum() <= settled:
             break
-    return centres.to(points.dtype)
+    return centres.to(points.dtype).to(points.device)
 
 
 def xie_beni(points: Tensor, centres: Tensor) -> float:
@@ -72,7 +73,7 @@ def square_error_clusters(points: Tensor, clusters: int | None = None, *, seed: 
 
 def modified_hubert(points: Tensor, centres: Tensor) -> float:
     """The correlation, over pairs of `(N, D)` points, of their distance with that of their centres."""
-    points = checked_points(points).double()
+    points = _wide(checked_points(points))
     if len(points) < 3:
         return 0.0
     nearest = _squared_distances(centres, points).min(0).indices
@@ -83,7 +84,11 @@ def modified_hubert(points: Tensor, centres: Tensor) -> float:
 
 
 def _squared_distances(centres: Tensor, points: Tensor) -> Tensor:
-    return torch.cdist(centres.double(), points.double()).square_()
+    return torch.cdist(_wide(centres), _wide(points)).square_()
+
+
+def _wide(points: Tensor) -> Tensor:
+    return where_double_works(points).double()
 
 
 def _memberships(distances: Tensor) -> Tensor:

@@ -17,7 +17,6 @@ from benchmarks.speed.table import (
     CLASSES,
     ONE_SIZE,
     SMALL,
-    TENTH,
     TO_2048,
     TO_4096,
     Case,
@@ -96,14 +95,6 @@ def volume_segmenter(at: Case) -> Contest:
 def volume_model(device: str) -> torchtex.Segmenter:
     at = Case(SMALL, device=device)
     return torchtex.fit(inputs.mosaic(at, 5)[:, :, None], inputs.truth(at, 5)[:, None], spacing=(1, 1, 1))
-
-
-@operator("Trainer", sizes=(SMALL, BASE, TENTH))
-def trainer(at: Case) -> Contest:
-    """Describing an image, a first fit to strokes, and its labels. `benchmarks/painting.py` has a peer."""
-    strokes = inputs.truth(at, 5).clone()
-    strokes[:, torch.arange(at.size[0]) % 16 > 0] = -1
-    return Contest(partial(calls.paint_and_label, list(inputs.mosaic(at, 5)), list(strokes)))
 
 
 @operator("fit_samples", sizes=TO_2048[:4], vary={"classes": (2, 8)})
