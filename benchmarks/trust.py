@@ -15,7 +15,7 @@ from benchmarks import unsupervised_sets
 from benchmarks.few_labels import Set, pooled_iou, read_sets
 from benchmarks.suites import Jobs, run_suite
 from torchtex.metrics import accuracy, matched_accuracy
-from torchtex.runs.run import HIGH_UNFAMILIARITY
+from torchtex.runs.run import HIGH_UNFAMILIARITY, UNUSUAL_UNFAMILIARITY
 
 MARGIN = 0.1  # above the median unfamiliarity of a set's own test images
 SEEDS = range(5)
@@ -71,7 +71,10 @@ def unfamiliar(data: Path, every: int) -> Jobs:
             "images": len(pairs),
             "% at least 0.1 above the median of own": 100
             * mean(value >= median + MARGIN for value, median in pairs),
-            "% that a run names": 100 * mean(value > HIGH_UNFAMILIARITY for value, _ in pairs),
+            "% that a run names": 100
+            * mean(
+                value >= min(HIGH_UNFAMILIARITY, median + UNUSUAL_UNFAMILIARITY) for value, median in pairs
+            ),
         }
 
     return {kind: partial(measure, kind) for kind in ("Own test images", "Other sets", "Inverted")}

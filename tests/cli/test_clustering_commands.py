@@ -43,6 +43,7 @@ def test_segment_writes_what_cluster_returns(picture, options, arguments):
 
 
 def test_fit_takes_a_recipes_parts(picture, tmp_path):
+    (tmp_path / "b.png").write_bytes(picture.read_bytes())
     options = ["--descriptor", '{"name": "laws", "size": 3}', "--score", "mixture", "--pca", "2"]
     assert main(["fit", "--samples", str(tmp_path), *options, "-o", str(tmp_path / "m.safetensors")]) == 0
     wanted = torchtex.Recipe({"name": "laws", "size": 3}, "mixture", pca=2)

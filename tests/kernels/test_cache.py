@@ -1,5 +1,8 @@
 """A compiled kernel is kept on disk until something that it compiles in changes."""
 
+from importlib import import_module
+from types import FunctionType
+
 from tests.sources import imports
 from torchtex._kernels import cpu
 
@@ -26,5 +29,8 @@ def test_kernels_compile_in_nothing_from_another_primitive():
                 "cpu",
                 file.parent.name,
             ):
+                module, _, member = name.rpartition(".")
+                if isinstance(getattr(import_module(module), member), FunctionType):
+                    continue  # plain Python, which Numba cannot compile in
                 borrowed.append(f"{file} imports {name}")
     assert borrowed == []

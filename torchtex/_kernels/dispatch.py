@@ -39,11 +39,9 @@ def primitive(name: str, reference: Function, empty_result: Callable[..., Tensor
             return reference(*arguments).contiguous()
 
     def run_kernel(backend: str, *arguments: Any) -> Tensor:
-        if (kernel := load(backend)) is None:
-            return run_reference(*arguments)
         result = on_huge_pages(empty_result(*arguments))
         plain = [_plain(a) if isinstance(a, Tensor) else a for a in arguments]
-        if result.numel() and kernel(*plain, result) is NotImplemented:
+        if result.numel() and ((kernel := load(backend)) is None or kernel(*plain, result) is NotImplemented):
             return run_reference(*plain)
         return result
 

@@ -17,12 +17,13 @@ class Stage(NamedTuple):
     rounds: int
     sigma: float  # of the blur, in the level's own cells
     sharpness: float  # the inverse temperature, for each pixel along a cell's side
+    tension: float  # what a unit of blurred agreement is worth, in edges between eight neighbours
 
 
 # From the pixels to cells of 8. They gave the lowest energy for their time on mosaics.
-STAGES = Stage(2, 1.0, 2.6), Stage(4, 1.6, 1.9), Stage(4, 1.35, 2.5), Stage(8, 1.3, 0.85)
-# What a unit of blurred agreement is worth, in edges. A border cuts 0.41 times as many of four neighbours.
-TENSION = {8: 7.5, 4: 3.1}
+# The first one's tension is what a cut charges for a line of one pixel, so both keep the same lines.
+STAGES = Stage(2, 1.0, 2.6, 6), Stage(4, 1.6, 1.9, 7.5), Stage(4, 1.35, 2.5, 7.5), Stage(8, 1.3, 0.85, 7.5)
+EDGES_CUT = {8: 1.0, 4: 0.41}  # by a border, for each connectivity
 CELL_COST = 9.0  # in edges: no pixel pays more to join its neighbours, so none should weigh more in its cell
 PIXEL_COST = 30.0  # in edges: dearer labels are out of reach, and their shares would be slow denormal numbers
 SHALLOWEST, DEEPEST = 0.25, 0.8  # in slices: a narrower blur does nothing, and a wider needs a deeper halo
@@ -53,13 +54,13 @@ def relax(costs: Tensor, weight: float, *, connectivity: int = 8, gap: float | N
         levels.append(halve(levels[-1]))
 
     logits = None
-    for level, (rounds, sigma, sharpness) in reversed(list(enumerate(STAGES))):
+    for level, (rounds, sigma, sharpness, tension) in reversed(list(enumerate(STAGES))):
         evidence = levels[level] * (sharpness * 2**level)
         logits = evidence if logits is None else double(logits)
         for _ in range(rounds):
             agreement = gaussian_blur(logits.softmax(1), sigma)
             if gap and (deep := min(sigma * 2**level / gap, DEEPEST)) > SHALLOWEST:
                 agreement = depth_mean(agreement, deep)
-            logits = evidence.add(agreement, alpha=sharpness * TENSION[connectivity] / sigma)
+            logits = evidence.add(agreement, alpha=sharpness * tension * EDGES_CUT[connectivity] / sigma)
     assert logits is not None
     return logits[..., :height, :width].max(1).indices
