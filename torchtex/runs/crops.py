@@ -1,6 +1,7 @@
 """A few crops that show every texture of a page too large to cluster whole."""
 
 import numpy as np
+from torch import Tensor
 
 from torchtex._tiles import tiles
 from torchtex.files.raster import Raster
@@ -10,6 +11,7 @@ SPREAD_CROPS = 4  # each way. They show how common each texture is, and the othe
 STEPS = 1, 2, 4, 8  # over which a cell's roughness is measured
 MOST_BANDS = 4  # more are averaged in so many groups
 CELLS_A_READ = 6  # each way
+MOST_SAMPLES = 8  # of a class
 
 
 def montage(raster: Raster, page: int) -> np.ndarray:
@@ -60,3 +62,25 @@ def _signature(cell: np.ndarray) -> np.ndarray:
         parts += [np.abs(grey[y, x] - grey[down, across]) for y, x, down, across in pairs]
     with np.errstate(invalid="ignore"):
         return np.array([np.nansum(part) / np.isfinite(part).sum() if part.size else 0 for part in parts])
+
+
+def samples_within(image: Tensor, labels: Tensor) -> list[list[Tensor]]:
+    """For each class, the largest squares of `(C, H, W)` that hold only it.
+
+    A model of the whole mask would learn the shapes of the crops, and leave holes in larger regions.
+    """
+    from scipy.ndimage import distance_transform_cdt  # which is slow to import
+
+    samples = []
+    for label in range(int(labels.max()) + 1):
+        free, squares = np.pad((labels == label).numpy(), 1), list[Tensor]()
+        while len(squares) < MOST_SAMPLES:
+            distances = distance_transform_cdt(free)
+            y, x = np.unravel_index(distances.argmax(), distances.shape)
+            reach = int(distances[y, x])
+            if squares and 4 * reach < squares[0].shape[1] + 1:  # under half as wide as the first
+                break
+            free[y - reach + 1 : y + reach, x - reach + 1 : x + reach] = False
+            squares.append(image[:, y - reach : y + reach - 1, x - reach : x + reach - 1])
+        samples.append(squares)
+    return samples

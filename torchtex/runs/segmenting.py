@@ -18,11 +18,11 @@ from torchtex.clustering.run import cluster
 from torchtex.files.labels import as_rgb, label_pixels, unlabelled_value
 from torchtex.files.raster import Decoded, Header, Raster
 from torchtex.files.results import Layout, Style
-from torchtex.fitting import fit
+from torchtex.fitting import fit_samples
 from torchtex.loading import load
 from torchtex.recipes import Recipe, find_recipe
 from torchtex.runs.bars import rows_between_bars
-from torchtex.runs.crops import montage
+from torchtex.runs.crops import montage, samples_within
 from torchtex.runs.job import TILE_SIDE, Arrays, Encoded, Job, Scale, Tensors, own_copy, tiled_past
 from torchtex.runs.label_maps import label_values
 from torchtex.runs.stamps import PROBABILITIES, RESULT, Stamp
@@ -202,7 +202,7 @@ class Cluster(Labels):
         labels = cluster(crops[None], self.classes, recipe=self.recipe, seed=self.seed)[0]
         if (labels < 0).all():
             raise ValueError("it has no data")
-        return fit([crops], [labels], seed=self.seed)
+        return fit_samples(samples_within(crops, labels), seed=self.seed, progress=False)
 
     def knowing(self, found: Segmenter) -> Job:
         found.skips_bars = False
