@@ -1,6 +1,10 @@
 import copy
+import hashlib
 import pickle
 import sys
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pytest
 import torch
@@ -130,6 +134,39 @@ def test_with_no_network_it_says_what_to_fetch(monkeypatch, tmp_path):
         OSError, match=rf"^could not download.*timm/{TINY}/.* set TORCHTEX_WEIGHTS to that file$"
     ):
         Pretrained(TINY)
+
+
+def test_a_download_that_is_cut_short_is_not_kept(tiny_weights, monkeypatch, tmp_path):
+    hub, whole = pytest.importorskip("huggingface_hub"), tiny_weights.read_bytes()
+    digest, cut = hashlib.sha256(whole).hexdigest(), True
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self, size=None):
+            self.send_response(200)
+            self.send_header("Content-Length", size or len(whole))
+            self.send_header("ETag", digest)
+            self.send_header("X-Repo-Commit", "0" * 40)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD(len(body := whole[:1000] if cut else whole))
+            self.wfile.write(body)
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        download = partial(
+            hub.hf_hub_download, endpoint=f"http://127.0.0.1:{server.server_port}", token=False
+        )
+        monkeypatch.setattr(hub, "hf_hub_download", download)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.delenv("TORCHTEX_WEIGHTS")
+        with pytest.raises(OSError, match="could not download"):
+            Pretrained(TINY)
+        cut = False
+        assert Pretrained(TINY).digest == digest
+        server.shutdown()
+    assert Pretrained(TINY).digest == digest  # from the cache
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -39,7 +39,7 @@ class DeepDetector(NetworkDetector):
         super().__init__(recipe)
         self.tokens = Pretrained(stride=CELL)
         self.network = GuidedNetwork(len(recipe.cues), self.tokens.depth)
-        self.reach = max(self.reach, self.tokens.grid)
+        self.reach = max(self.reach, self.tokens.radius)
 
     def inputs(self, lab: Tensor) -> list[Tensor]:
         lightness, a, b = lab.unbind(1)

@@ -44,7 +44,8 @@ class Bands(nn.Module):
     def to_rgb(self, bands: Tensor) -> Tensor:
         """A picture `(B, 3, H, W)` of about unit variance. All but RGB is shown in false colour."""
         if self.matrix.shape == (3, 3):
-            colours = torch.linalg.inv_ex(self.matrix).inverse / self.spread.square().mean().sqrt()
+            axes = self.matrix * self.spread  # orthogonal, so the inverse needs no solver
+            colours = (axes * self.spread).T / axes.square().sum(1) / self.spread.square().mean().sqrt()
             return (colours @ bands.flatten(2)).view_as(bands)
         grey = bands[:, :1] * torch.where(self.matrix[0] @ self.spread < 0, -1, 1)  # bright stays bright
         warm, green = (TINT * bands[:, n : n + 1] if n < self.count else 0 for n in (1, 2))

@@ -34,7 +34,8 @@ class Pretrained(Descriptor):
         check_choice(stride, "stride", (2, 4, 8, 16, 32))
         self.network, self.stride, self.depth = network, stride, outline(network).depth
         self.digest = weights_digest(network)
-        self.grid, self.radius = STEP * stride, 2 * STEP * stride
+        # A window reaches a little further, but with too little weight to show between tiles on the grid.
+        self.grid = self.radius = STEP * stride
 
     def describe(self, batch: Tensor) -> Tensor:
         check_images(batch)

@@ -13,6 +13,7 @@ from torchtex._checks import check_integer
 from torchtex._kernels.glcm.pairs import widest_float
 from torchtex._tiles import Box, even_side, tiles
 from torchtex.features.missing import fill_missing
+from torchtex.features.tiling import tile_grid
 from torchtex.histograms.local import MOST_BINS
 from torchtex.tables.stack import Columns, Stack, to_host
 from torchtex.textons.dictionary import TextonDictionary
@@ -102,8 +103,8 @@ def _maps(descriptor: nn.Module, slices: Tensor, axes: int) -> Iterator[tuple[Bo
     count, _, height, width = slices.shape
     radius, side = _radius(descriptor), TILE_SIDE if slices.is_cpu else GPU_TILE_SIDE
     longest = max(height, width) if radius is None else max(side, SIDE_TO_HALO * radius)
-    rows = even_side(height, longest)
-    sides = max(side**2 // (height * width), 1), rows, even_side(width, longest**2 // rows)
+    rows = even_side(height, longest, grid := tile_grid(descriptor))
+    sides = max(side**2 // (height * width), 1), rows, even_side(width, max(longest**2 // rows, 1), grid)
     for tile in tiles((count, height, width), sides, (0, radius or 0, radius or 0)):
         batch = slices[tile.padded[0], :, *tile.padded[1:]]
         result = descriptor(batch)
