@@ -28,6 +28,7 @@ CONTRAST = 0.15  # of the logarithm of a whole image's contrast
 CAST_CHANNELS = 6  # beyond this many, channels no longer shift each on its own
 # Collages are already varied, and their textures differ subtly, but they show the same samples over again.
 COLLAGE_NOISE, COLLAGE_CAST, COLLAGE_REPEATS = 0.15, 0.25, 2.5
+PICTURED_BANDS = 6  # beyond this many, a network's picture shows little of them, and its tokens count less
 MEASURED_ROWS = 16_000  # means and variances need no more
 
 
@@ -80,7 +81,9 @@ def training_inputs(
         return torch.randn(NOISE_ROWS, columns, generator=generator).to(vectors.device)
 
     noise = torch.addmm(normal(len(mean)).mul_(spreads), normal(len(directions)), directions)
-    return Inputs(mean, within.hypot(spreads), noise)
+    muting = max(kinds[0].count("intensity") / PICTURED_BANDS, 1)
+    scales = vectors.new_tensor([muting if kind == "token" else 1 for kind in chain(*kinds)])
+    return Inputs(mean, scales * within.hypot(spreads), noise)
 
 
 def colour_casts(bands: Bands) -> Tensor:
