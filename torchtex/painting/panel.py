@@ -51,7 +51,7 @@ class Panel(QWidget):
             toolTip="The image that is shown. One model learns from the strokes on all."
         )
         self.pictures.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.pictures.activated.connect(lambda index: studio.show(studio.project.pictures[index]))
+        self.pictures.activated.connect(self._show)
         self.classes = ClassTable(studio)
         self.switches = {LABELS: QCheckBox("Show labels"), DOUBT: QCheckBox("Show where unsure")}
         for name, switch in self.switches.items():
@@ -147,6 +147,10 @@ class Panel(QWidget):
         button.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # the space bar pans the view
         button.clicked.connect(lambda: action())
         return button
+
+    def _show(self, index: int) -> None:
+        self.studio.say("")
+        self.studio.show(self.studio.project.pictures[index])
 
     def _switch(self, name: str, on: bool) -> None:
         self.studio.canvas.restore()
