@@ -24,7 +24,7 @@ from torchtex.features.descriptor import to_grey
 from torchtex.features.filtering import gaussian_blur
 from torchtex.metrics import score_regions
 
-STEPS, DEEP_STEPS = 12_000, 800
+STEPS, DEEP_STEPS = 12_000, 1800
 TEXTURES, PATCH = 72, 80
 MOSAICS = 60
 ZOOMS = (0.7, 1.35)
@@ -80,7 +80,7 @@ def examples(name: str, photographs: Pairs, mosaics: Pairs) -> Pairs:
     if name == "default":
         return photographs + zoomed(photographs) + mosaics
     if name == "deep":
-        return photographs[::2]
+        return photographs
     return mosaics if "brodatz" in name else photographs[::4]  # a few coefficients need few photographs
 
 

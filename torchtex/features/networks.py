@@ -87,7 +87,8 @@ def shared_network(name: str, digest: str, side: int, device: torch.device) -> N
     size = {"img_size": side * shape.patch} if timm.get_pretrained_cfg(name).fixed_input_size else {}
     with torch.random.fork_rng([]), torch.device("cpu"), torch.autocast("cpu", enabled=False):
         try:
-            source = {"state_dict": load_file(path) or {"nothing": None}}  # timm downloads for an empty one
+            # Given no tensors at all, timm would download its own.
+            source = {"state_dict": load_file(path) or {"nothing": torch.empty(0)}}
             model = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=source, **size)
         except (SafetensorError, RuntimeError, LookupError, AttributeError) as error:
             raise ValueError(
