@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--components", type=int, metavar="N", help="keep N principal components, the same for all images")
     add("--grey", action="store_true", help="describe the luma of RGB images, rather than each channel")
-    add("--format", choices=["npy", "tif"], help="default: tif for TIFFs and stacks, npy for the others")
+    add("--format", choices=["npy", "tif"], help="default: tif for TIFFs and stacks, npy for pictures")
     add_batch_options(parser, overlays=False)
 
 
