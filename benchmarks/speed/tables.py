@@ -5,7 +5,7 @@ from functools import partial
 from statistics import geometric_mean
 
 from benchmarks.common import saved
-from benchmarks.speed.cases import GROUPS, OPERATORS
+from benchmarks.speed.cases import OPERATORS
 from benchmarks.speed.report import figure
 from benchmarks.speed.table import Case, Row
 from benchmarks.speed.targets import (
@@ -71,30 +71,24 @@ def peers() -> Table:
 
 
 def others() -> Table:
-    listed: dict[str, list[str]] = {group: [] for group in GROUPS if group != "commands"}
-    for name, cases in cases_of("cpu").items():
-        if OPERATORS[name].group in listed and name != RECIPES and not speed_ups(cases.values()):
-            listed[OPERATORS[name].group].append(
-                f"{_name(name)}{_mark(cases[BASE])} {figure(cases[BASE]['ms'])}"
-            )
-    return _table(["Group", "Milliseconds"], [[group, "; ".join(times)] for group, times in listed.items()])
+    pairs = [
+        [_name(name) + _mark(cases[BASE]), figure(cases[BASE]["ms"])]
+        for name, cases in cases_of("cpu").items()
+        if BASE in cases and OPERATORS[name].group != "commands" and not speed_ups(from_256(cases.values()))
+    ]
+    return _side_by_side(["Operator", "ms:"], pairs, 3)
 
 
 def recipes() -> Table:
-    families: dict[str, list[str]] = {}
-    for row in cases_of("cpu")[RECIPES].values():
-        recipe = row["changed"]["recipe"]
-        family, code = recipe.rsplit("-", 1) if recipe.startswith("haddad") else recipe.split("-", 1)
-        families.setdefault(family, []).append(f"{code} {row['ms'] / 1e3:.1f}")
-    return _table(
-        ["Recipes", "Seconds"], [[f"`{name}-`", "; ".join(times)] for name, times in families.items()]
-    )
+    rows = cases_of("cpu")[RECIPES].values()
+    pairs = [[row["changed"]["recipe"] + _mark(row), f"{row['ms'] / 1e3:.1f}"] for row in rows]
+    return _side_by_side(["Recipe", "Seconds:"], pairs, 3)
 
 
 def commands() -> Table:
     rows = [
         [
-            _name(row["operator"]),
+            _name(row["operator"]) + _mark(row),
             "".join(row["changed"].values()),
             figure(row["ms"] / 1e3),
             f"{row['MB']:,.0f}",
@@ -111,8 +105,8 @@ def general_targets() -> Table:
         all_of = sorted((v for v in judged if v.target == target), key=lambda verdict: -verdict.gap)
         missed = [f"{_name(verdict.operator)} {_value(verdict)}" for verdict in all_of if verdict.gap > 1]
         met = f"{len(all_of) - len(missed)} of {len(all_of)}"
-        rows.append([_goal(all_of[0]), met, "; ".join(missed)])
-    return _table(["Target", "Met:", "Missed"], rows)
+        rows.append([_goal(all_of[0]), met, *[*missed, "", "", ""][:3]])
+    return _table(["Target", "Met:", "Worst miss", "Second", "Third"], rows)
 
 
 def own_targets(device: str) -> Table:
@@ -188,6 +182,15 @@ def _table(header: Sequence[str], rows: Iterable[list[str]]) -> Table:
     """A heading that ends in a colon is that of a column of numbers."""
     rule = ["---:" if name.endswith(":") else "---" for name in header]
     return [[name.removesuffix(":") for name in header], rule, *rows]
+
+
+def _side_by_side(header: list[str], rows: Table, columns: int) -> Table:
+    """A long table in several columns, which are read downwards."""
+    height = -(-len(rows) // columns)
+    rows = rows + [[""] * len(header)] * (height * columns - len(rows))
+    return _table(
+        header * columns, [[cell for row in rows[line::height] for cell in row] for line in range(height)]
+    )
 
 
 def _mark(row: Row) -> str:
