@@ -4,4 +4,4 @@ VERSION = "0.3.0"
 
 # Results and scores that were saved under another number are computed again. Raise it with any change to what
 # the same files, model and options give.
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
