@@ -138,7 +138,10 @@ def _describe(data: TrainingSet, shares: dict[int, float], names: list[str] | No
         print(f"the masks declare {value:g} as no data, so those pixels are unlabelled")
     labels = [_spelt(value, data) for value in shares]
     labels = [f"{label} = {name}" for label, name in zip(labels, names, strict=True)] if names else labels
-    listed = ", ".join(f"{label} ({share:.1%})" for label, share in zip(labels, shares.values(), strict=True))
+    listed = ", ".join(
+        f"{label} ({100 * share:.{1 if share >= 0.001 else 4}f}%)"
+        for label, share in zip(labels, shares.values(), strict=True)
+    )
     print(f"classes, with their shares of the labelled pixels: {listed}")
     if data.spacing:
         print(f"fitting a volume model, for voxels of {data.spacing} (--stack makes a 2-D one)", flush=True)

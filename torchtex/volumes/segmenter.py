@@ -126,7 +126,7 @@ class VolumeSegmenter(Segmenter):
                         if name not in results:
                             shape = *piece.shape[:-3], slices.stop - slices.start, *volume.shape[2:]
                             results[name] = piece.new_empty(shape)
-                        results[name][place] = piece[..., *inner[1:]]
+                        results[name][place] = piece[..., *inner[1:]]  # type: ignore[index]
         return results
 
     def bands_of(self, slices: Tensor) -> Tensor:
