@@ -3,6 +3,7 @@ import torch
 
 import torchtex
 from tests.scenes import disc
+from torchtex.labelling import relaxation
 
 
 def noisy_costs(truth, classes, noise):
@@ -42,6 +43,14 @@ def test_infinite_costs_forbid_and_no_weight_is_no_smoothing():
     labels = torchtex.relax(costs, 0.5)
     assert labels[0, 36:44, 36:44].all()
     assert (labels[0, 48, 48], labels[0, 48, 49]) == (0, 1)
+
+
+def test_tiles_give_the_labels_of_the_whole(monkeypatch):
+    costs = noisy_costs(torchtex.datasets.make_layout("irregular", 5, 500), 5, 1.5)
+    whole = torchtex.relax(costs, 1)
+    monkeypatch.setattr(relaxation, "CACHED_COSTS", 0)
+    monkeypatch.setattr(relaxation, "FEWEST_PIXELS", 250**2)
+    assert (torchtex.relax(costs, 1) == whole).float().mean() > 0.9995
 
 
 @pytest.mark.parametrize("shape", [(0, 2, 5, 5), (1, 1, 1, 1), (2, 3, 1, 9)])

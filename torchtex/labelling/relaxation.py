@@ -7,10 +7,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from torchtex._checks import check_choice, check_float
+from torchtex._modes import holds_values
 from torchtex.cues.depth import depth_mean
 from torchtex.features.descriptor import at_least_single
 from torchtex.features.filtering import gaussian_blur
 from torchtex.features.pyramid import double, halve
+from torchtex.features.tiling import in_tiles
 
 
 class Stage(NamedTuple):
@@ -27,6 +29,8 @@ EDGES_CUT = {8: 1.0, 4: 0.41}  # by a border, for each connectivity
 CELL_COST = 9.0  # in edges: no pixel pays more to join its neighbours, so none should weigh more in its cell
 PIXEL_COST = 30.0  # in edges: dearer labels are out of reach, and their shares would be slow denormal numbers
 SHALLOWEST, DEEPEST = 0.25, 0.8  # in slices: a narrower blur does nothing, and a wider needs a deeper halo
+# On the CPU, more costs than this go in tiles, whose memory is reused. Beyond the halo, a cost rarely sways.
+CACHED_COSTS, FEWEST_PIXELS, HALO = 1 << 22, 1 << 19, 64
 CELL = 2 ** (len(STAGES) - 1)
 
 
@@ -44,8 +48,15 @@ def relax(costs: Tensor, weight: float, *, connectivity: int = 8, gap: float | N
         raise ValueError(f"gap must be a number above 0, got {gap!r}")
     if not weight or not costs.numel():
         return costs.min(1).indices
-    height, width = costs.shape[2:]
     costs = at_least_single(costs.detach())
+    if gap or not costs.is_cpu or not holds_values(costs):
+        return _relaxed(costs, weight, connectivity, gap)
+    pixels = max(CACHED_COSTS // costs.shape[1], FEWEST_PIXELS)
+    return in_tiles(lambda tile: _relaxed(tile, weight, connectivity, None), costs, pixels, HALO, CELL)
+
+
+def _relaxed(costs: Tensor, weight: float, connectivity: int, gap: float | None) -> Tensor:
+    height, width = costs.shape[2:]
     gains = ((costs.amin(1, keepdim=True) - costs) / weight).clamp_(min=-PIXEL_COST).nan_to_num_(0)
     if height % CELL or width % CELL:
         gains = pad(gains, (0, -width % CELL, 0, -height % CELL), "replicate")

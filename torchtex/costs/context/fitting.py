@@ -179,7 +179,8 @@ def _trained(
     collaged: bool,
 ) -> tuple[Committee, Tensor]:
     committee = new_committee(scorer, generator)
-    labelled = sum(int((lesson.mask >= 0).count_nonzero()) for lesson in lessons)
+    # Collages show the same few samples over again, so their size earns no further steps.
+    labelled = 0 if collaged else sum(int((lesson.mask >= 0).count_nonzero()) for lesson in lessons)
     steps, cast = steps_from_cold(scorer.classes, labelled), colour_casts(scorer.bands)
     views = 1 if collaged else 1 + len(ZOOMS)
     return committee, train(
