@@ -1,6 +1,6 @@
 """The README's table, from the saved results."""
 
-from statistics import mean
+from statistics import mean, median
 from typing import Any
 
 from benchmarks.common import saved
@@ -18,12 +18,13 @@ def row(results: str, name: str) -> dict[str, Any]:
 def few_labels(kind: str) -> list[str]:
     means = row(f"few-labels-default-{kind}", "Mean")
     work = f"[Many kinds of image, from {kind} on four](docs/segmenting.md#many-kinds-of-image)"
+    ratio = median(one["predict, times as fast"] for one in saved(f"few-labels-default-{kind}")["rows"][:-1])
     ours, peer = means["mean IoU"], means["forest's"]
     return [
         work,
         f"{ours:.1f} mean IoU",
         f"{peer:.1f}, {FOREST}",
-        f"{means['predict, times as fast']:.0f}x to predict",
+        f"{ratio:.0f}x to predict",
     ]
 
 
