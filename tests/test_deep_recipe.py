@@ -9,7 +9,7 @@ import torch
 
 import torchtex
 from tests.networks import TINY, need_dinov2, use_weights, write_weights
-from tests.scenes import disc, grain, mosaic, right
+from tests.scenes import disc, grain, mosaic, photographs, right
 from torchtex.cli import main
 from torchtex.costs import scorer
 from torchtex.cues.bands import Bands
@@ -128,10 +128,12 @@ def test_clusters(tiny_weights):
     assert torchtex.metrics.matched_accuracy(labels, TRUTH) > 0.9
 
 
-def test_dinov2_chooses_the_count():
+@pytest.mark.parametrize("seed", range(3))
+def test_dinov2_chooses_the_count(seed):
     need_dinov2()
-    truth = disc(160, 160)
-    labels = torchtex.cluster(grain(truth)[None], recipe="deep")[0]
+    image, truth, _ = torchtex.datasets.make_mosaic(photographs(), sample_size=128, equalise=True, seed=seed)
+    labels = torchtex.cluster(image[None], recipe="deep", seed=seed)[0]
+    assert labels.max() == 2
     assert torchtex.metrics.matched_accuracy(labels, truth) > 0.9
 
 

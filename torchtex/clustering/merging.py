@@ -21,7 +21,7 @@ from torchtex.textons.assignment import assign_textons
 from torchtex.textons.kmeans import kmeans
 
 REGIONS = 32  # to start from
-SMOOTHING = 0.8  # the Potts weight between cells
+SMOOTHING = 0.9  # the Potts weight between cells
 CLEAR = 2.0  # a Fisher ratio at which two regions hardly overlap
 STEP, STEP_WEIGHT = 3.0, 0.4  # the ratio from which a difference in colour is a step, and its weight
 DISTINCT = 0.021  # the contrast between two textures, before an allowance for drift across large images
