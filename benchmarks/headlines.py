@@ -4,11 +4,11 @@ from statistics import mean, median
 from typing import Any
 
 from benchmarks.common import saved
+from benchmarks.gpu_jobs import BANKS
 from benchmarks.speed.tables import BASE, cases_of
 from benchmarks.speed.targets import speed_up
 
 FOREST = "scikit-image's forest"
-BANKS = ("RingWedge", "SortedRingWedge", "Gabor", "EvenGabor", "MR8", "Berkeley", "Laws")
 
 
 def row(results: str, name: str) -> dict[str, Any]:

@@ -157,7 +157,8 @@ def _fit(
     examples = [Example(fill_missing(image, model.fill), mask) for image, mask in crops]
     with torch.autocast(model.fill.device.type, enabled=False):
         if isinstance(scorer, ContextScorer):
-            with progress_bar("fitting", work(examples, len(values)), "steps", progress, PATIENCE) as bar:
+            steps = work([mask for _, mask in examples], len(values), collaged=samples)
+            with progress_bar("fitting", steps, "steps", progress, PATIENCE) as bar:
                 fit_scorer = fit_to_samples if samples else fit_to_masks
                 model.validation = summary(fit_scorer(scorer, examples, smoothing, generator, bar.update))
         else:
@@ -169,6 +170,7 @@ def _fit(
     return model
 
 
+@sharing_cores()
 @sharing_cores()
 @single_precision()
 @torch.inference_mode(False)

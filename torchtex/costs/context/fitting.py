@@ -120,10 +120,15 @@ def fit_to_samples(
     return _settle(scorer, settings[best], trials[best])
 
 
-def work(examples: Sequence[Example], classes: int) -> int:
+def work(masks: Sequence[Tensor], classes: int, *, collaged: bool) -> int:
     """About how often a fit advances."""
-    labelled = sum(int((mask >= 0).count_nonzero()) for _, mask in examples)
-    return steps_from_cold(classes, labelled) + (2 + len(ZOOMS)) * len(examples)
+    return _steps(masks, classes, collaged) + (2 + len(ZOOMS)) * len(masks)
+
+
+def _steps(masks: Sequence[Tensor], classes: int, collaged: bool) -> int:
+    """Collages show the same few samples over again, so their size earns no further steps."""
+    labelled = 0 if collaged else sum(int((mask >= 0).count_nonzero()) for mask in masks)
+    return steps_from_cold(classes, labelled)
 
 
 def steps_from_cold(classes: int, labelled_pixels: int = 0) -> int:
@@ -179,9 +184,8 @@ def _trained(
     collaged: bool,
 ) -> tuple[Committee, Tensor]:
     committee = new_committee(scorer, generator)
-    # Collages show the same few samples over again, so their size earns no further steps.
-    labelled = 0 if collaged else sum(int((lesson.mask >= 0).count_nonzero()) for lesson in lessons)
-    steps, cast = steps_from_cold(scorer.classes, labelled), colour_casts(scorer.bands)
+    steps = _steps([lesson.mask for lesson in lessons], scorer.classes, collaged)
+    cast = colour_casts(scorer.bands)
     views = 1 if collaged else 1 + len(ZOOMS)
     return committee, train(
         committee, lessons, views, scorer.kinds, cast, steps, generator, advance, collaged
